@@ -1,0 +1,1 @@
+"""One Dagster asset for each stage, and its record in MLflow."""

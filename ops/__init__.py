@@ -1,0 +1,1 @@
+"""The work of every stage. Nothing here imports Dagster or MLflow."""

@@ -1,0 +1,1 @@
+"""Keeping a published clustering: stable ids, corrections and new images."""

@@ -1,0 +1,130 @@
+"""Running an encoder over images, a few at a time."""
+
+import itertools
+import time
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from covey.ops.encoders.spec import ONNX_FILE, EncoderSpec
+from covey.ops.images.decode import SKETCH_LENGTH, Unreadable, decode, sketch, square
+from covey.ops.images.entries import Reader, Source, distinct
+from covey.ops.images.pictures import read_each
+from covey.ops.progress import progress_bar
+from covey.ops.store.vectors import Embedded, VectorStore
+
+BATCH_SIZE = 64
+SHARD_ROWS = 32_768
+SHARD_SECONDS = 15  # The most work that a killed run loses.
+
+
+class Encoder:
+    """The encoder in a folder. Its network is loaded only when an image needs it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.spec = EncoderSpec.load(folder)
+
+    @cached_property
+    def store(self) -> VectorStore:
+        return VectorStore(self.spec.fingerprint, self.spec.dimensions)
+
+    def embed(
+        self, readers: Iterable[tuple[str, Reader]], failures: dict[str, str]
+    ) -> Iterator[Embedded]:
+        """Batches of vectors. An image that cannot be read adds its reason to `failures`."""
+        network = self._network
+        prepared = read_each(readers, lambda data: self._prepare(data, network), failures)
+        while batch := list(itertools.islice(prepared, BATCH_SIZE)):
+            values = np.stack([value for _, (value, _) in batch])
+            yield Embedded(
+                pd.Index([image_id for image_id, _ in batch], dtype="str"),
+                _run_torch(network, values) if self.spec.runtime == "torch" else values,
+                np.stack([small for _, (_, small) in batch]),
+            )
+
+    def embed_new(self, source: Source, images: pd.DataFrame) -> "Embedding":
+        """Vectors for a scan, in order of id, embedding only what the store does not have."""
+        wanted = distinct(images)
+        ids = pd.Index(wanted["image_id"]).sort_values()
+        stored = self.store.load(ids)
+        missing = wanted[stored.ids.get_indexer(wanted["image_id"]) < 0]
+        failures: dict[str, str] = {}
+        if len(missing):
+            del stored
+            with progress_bar("Embedding", len(missing), "image") as bar:
+                self._store_all(self.embed(source.readers(missing), failures), bar)
+            stored = self.store.load(ids)
+            for image_id in ids.difference(stored.ids):
+                failures.setdefault(image_id, "the source changed during the run")
+        return Embedding(stored, failures, len(missing) - len(failures))
+
+    def _store_all(self, batches: Iterator[Embedded], bar: Any) -> None:
+        waiting: list[Embedded] = []
+        written = time.monotonic()
+        for batch in batches:
+            waiting.append(batch)
+            bar.update(len(batch.ids))
+            if len(waiting) * BATCH_SIZE >= SHARD_ROWS or time.monotonic() > written + SHARD_SECONDS:
+                self.store.append(joined(waiting))
+                waiting, written = [], time.monotonic()
+        if waiting:
+            self.store.append(joined(waiting))
+
+    @cached_property
+    def _network(self) -> Any:
+        if self.spec.runtime == "onnx-int8":
+            import onnxruntime
+
+            # One single-threaded call on each core is faster than sharing the cores in one call.
+            options = onnxruntime.SessionOptions()
+            options.intra_op_num_threads = 1
+            options.log_severity_level = 3
+            return onnxruntime.InferenceSession(self.folder / ONNX_FILE, options)
+        if self.spec.runtime == "torch":
+            from covey.ops.devices import device
+            from covey.ops.encoders.networks import Backbone
+
+            return Backbone.load(self.folder).to(device()).eval()
+        return None
+
+    def _prepare(self, data: bytes, network: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The work on one image: all of it, unless PyTorch is to finish it in a batch."""
+        if self.spec.runtime == "given":
+            vector = np.frombuffer(data, np.float32)
+            if len(vector) != self.spec.dimensions:
+                raise Unreadable(f"the vector has {len(vector)} values, not {self.spec.dimensions}")
+            return vector, np.zeros(SKETCH_LENGTH, np.uint8)
+        pixels = square(decode(data, self.spec.image_size), self.spec.image_size)
+        if self.spec.runtime == "torch":
+            return pixels, sketch(pixels)
+        batch = pixels.transpose(2, 0, 1)[None].astype(np.float32, order="C") / 255
+        return network.run(None, {"pixels": batch})[0][0], sketch(pixels)
+
+
+class Embedding(NamedTuple):
+    embedded: Embedded
+    failures: dict[str, str]
+    newly_embedded: int
+
+
+def joined(batches: list[Embedded]) -> Embedded:
+    return Embedded(
+        batches[0].ids.append([batch.ids for batch in batches[1:]]),
+        np.concatenate([batch.vectors for batch in batches]),
+        np.concatenate([batch.sketches for batch in batches]),
+    )
+
+
+def _run_torch(network: Any, pixels: np.ndarray) -> np.ndarray:
+    import torch
+
+    from covey.ops.devices import device, mixed_precision
+
+    with torch.inference_mode(), mixed_precision(device().type == "cuda"):
+        batch = torch.from_numpy(pixels).to(device()).permute(0, 3, 1, 2) / 255
+        return network(batch).float().cpu().numpy()

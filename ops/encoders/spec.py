@@ -1,0 +1,37 @@
+"""What an encoder is: a folder with `encoder.json` and one file of weights."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from covey.ops.store.files import fingerprint
+
+SPEC_FILE = "encoder.json"
+ONNX_FILE = "encoder.onnx"
+WEIGHTS_FILE = "weights.safetensors"
+
+
+class EncoderSpec(BaseModel, frozen=True):
+    """Everything that shapes a vector. Vectors are stored under its fingerprint."""
+
+    architecture: str
+    runtime: Literal["onnx-int8", "torch", "given"]
+    dimensions: int
+    image_size: int = 0
+    mean: tuple[float, ...] = (0.5, 0.5, 0.5)
+    std: tuple[float, ...] = (0.25, 0.25, 0.25)
+    weights_digest: str = ""
+    decoding: int = 1  # Raise it when a change to decoding changes pixels.
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.model_dump(mode="json"))
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        (folder / SPEC_FILE).write_text(self.model_dump_json(indent=1), encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path) -> "EncoderSpec":
+        return cls.model_validate_json((folder / SPEC_FILE).read_bytes())

@@ -1,0 +1,103 @@
+"""From the bytes of a file to the picture that a person sees."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+import numpy as np
+import pi_heif
+from PIL import Image, ImageOps, ImageStat, UnidentifiedImageError
+
+from covey.ops.errors import first_line
+
+MAX_PIXELS = 300_000_000
+FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM", "JPEG2000")
+SKETCH_SIDE = 8
+SKETCH_LENGTH = 3 * SKETCH_SIDE**2
+
+pi_heif.register_heif_opener()
+# Pillow's own limit would refuse a 200-megapixel phone photo.
+if Image.MAX_IMAGE_PIXELS is not None:
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+
+
+class Unreadable(Exception):
+    """One image cannot be used. The message is the reason given in its row."""
+
+
+class NotAnImage(Unreadable):
+    """The contents are in no format that covey reads."""
+
+
+@contextmanager
+def _opened(file: IO[bytes]) -> Iterator[Image.Image]:
+    too_large = f"more than the limit of {MAX_PIXELS // 10**6} megapixels"
+    try:
+        image = Image.open(file, formats=FORMATS)
+        if image.width * image.height > MAX_PIXELS:
+            raise Unreadable(too_large)
+        yield image
+    except UnidentifiedImageError as error:
+        raise NotAnImage("not an image in a supported format") from error
+    except Image.DecompressionBombError as error:
+        raise Unreadable(too_large) from error
+    except (Unreadable, MemoryError):
+        raise
+    except Exception as error:  # Pillow's decoders raise nearly every type on damaged files.
+        raise Unreadable(f"damaged image: {first_line(error)}") from error
+
+
+def measure(file: IO[bytes]) -> tuple[int, int]:
+    """Width and height as stored, from the header alone."""
+    with _opened(file) as image:
+        return image.size
+
+
+def decode(data: bytes, at_least: int) -> Image.Image:
+    """The first frame as upright 8-bit RGB. A JPEG may come scaled down, to `at_least` a side."""
+    with _opened(io.BytesIO(data)) as image:
+        deep_color = image.mode == "RGB" and ";16" in str(getattr(image, "tile", ""))
+        image.draft(None, (at_least, at_least))
+        ImageOps.exif_transpose(image, in_place=True)
+        if image.mode == "F" or image.mode.startswith("I"):
+            image = _to_8_bits(np.asarray(image))
+        elif deep_color:
+            # Pillow has kept the high byte of each value.
+            image = _to_8_bits(np.asarray(image, np.uint16) << 8)
+        if image.has_transparency_data:
+            return _on_background(image.convert("RGBA"))
+        return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def square(image: Image.Image, side: int) -> np.ndarray:
+    """The central square at `side` pixels, as uint8 of shape (side, side, 3)."""
+    return np.asarray(ImageOps.fit(image, (side, side), Image.Resampling.BICUBIC))
+
+
+def sketch(pixels: np.ndarray) -> np.ndarray:
+    """A tiny thumbnail, by which near-copies are told from images that are merely alike."""
+    small = Image.fromarray(pixels).resize((SKETCH_SIDE, SKETCH_SIDE), Image.Resampling.BOX)
+    return np.asarray(small).ravel()
+
+
+def _to_8_bits(values: np.ndarray) -> Image.Image:
+    """Scale by the smallest usual range that holds the data: sensors put 12 bits in 16."""
+    full_scales = [2**bits - 1 for bits in (8, 10, 12, 14, 16)]
+    if values.dtype.kind == "f":
+        full_scales.insert(0, 1)
+    values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
+    low, high = float(values.min()), float(values.max())
+    if low >= 0 and high <= full_scales[-1]:
+        low, high = 0, next(scale for scale in full_scales if scale >= high)
+    return Image.fromarray(((values - low) * (255 / ((high - low) or 1))).round().astype(np.uint8))
+
+
+def _on_background(image: Image.Image) -> Image.Image:
+    """On white, unless the artwork is itself white and would vanish."""
+    alpha = image.getchannel("A")
+    brightness = ImageStat.Stat(image.convert("L"), alpha)
+    is_white = brightness.count[0] > 0 and brightness.mean[0] > 240
+    background = Image.new("RGB", image.size, (64, 64, 64) if is_white else (255, 255, 255))
+    background.paste(image, mask=alpha)
+    return background

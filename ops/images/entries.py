@@ -1,0 +1,175 @@
+"""What every kind of source offers: a list of entries, and their bytes."""
+
+import hashlib
+import io
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from covey.ops.errors import InputError
+from covey.ops.images.decode import NotAnImage, Unreadable, measure
+
+MAX_FILE_BYTES = 2**30
+Reader = Callable[[], bytes]
+
+COLUMNS = {
+    "path": "str",
+    "image_id": "str",
+    "size": "int64",
+    "width": "int64",
+    "height": "int64",
+    "reason": "str",
+    "label": "str",
+    "row": "int64",
+    "file": "object",
+    "stamp": "str",
+}
+
+
+@dataclass(slots=True)
+class Entry:
+    """One source image. It lives in `file`, or else in `row` of the source table."""
+
+    path: str
+    image_id: str | None = None
+    size: int = 0
+    width: int = 0
+    height: int = 0
+    reason: str | None = None
+    label: str | None = None
+    row: int = -1
+    file: bytes | None = None  # Bytes, because a file's name need not be valid text.
+    stamp: str | None = None  # Changes whenever the file does, which saves hashing it again.
+
+    def describe(self, data: bytes) -> None:
+        self.image_id, self.size = content_hash(data), len(data)
+        try:
+            if not data:
+                raise Unreadable("empty file")
+            self.width, self.height = measure(io.BytesIO(data))
+        except Unreadable as error:
+            self.reason = str(error)
+
+
+class Source(ABC):
+    """A place that holds images. `location` is what a collection stores to find it again."""
+
+    holds_vectors = False
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.location = str(path)
+        self.passed_over = 0
+
+    def scan(self, labels: str | None = None, earlier: pd.DataFrame | None = None) -> pd.DataFrame:
+        """One row per image. Files that match their stamp in an `earlier` scan are not read."""
+        known = {}
+        if earlier is not None:
+            stamped = earlier[earlier["stamp"].notna() & earlier["reason"].isna()]
+            known = {row.file: row for row in stamped.itertuples()}
+        self.passed_over = 0
+        entries = list(self.entries(None if labels == "folders" else labels, known))
+        if labels == "folders":
+            for entry in entries:
+                entry.label = os.path.dirname(entry.path) or None
+        if labels and entries and all(entry.label is None for entry in entries):
+            raise InputError(
+                f"--labels {labels} labels no image in {self.location}. "
+                "Name a column that has values, or keep each class in its own folder."
+            )
+        return entry_table(entries)
+
+    @abstractmethod
+    def entries(self, label_column: str | None, known: dict) -> Iterator[Entry]: ...
+
+    def readers(self, images: pd.DataFrame) -> Iterator[tuple[str, Reader]]:
+        """For rows of a scan: the image id, and a call that gives its bytes on any thread."""
+        for image_id, file in zip(images["image_id"], images["file"], strict=True):
+            yield image_id, checked(image_id, lambda file=file: read_file(file))  # type: ignore[misc]
+
+
+def entry_table(entries: list[Entry]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            name: pd.Series([getattr(entry, name) for entry in entries], dtype=dtype)
+            for name, dtype in COLUMNS.items()
+        }
+    )
+
+
+def distinct(images: pd.DataFrame) -> pd.DataFrame:
+    """The first file of each readable content."""
+    return images[images["reason"].isna()].drop_duplicates("image_id")
+
+
+def content_hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def as_text(path: str) -> str:
+    """A path that Parquet can hold: bytes that are not UTF-8 are spelled `\\xNN`."""
+    return os.fsencode(path).decode("utf-8", "backslashreplace")
+
+
+def checked(image_id: str, read: Reader) -> Reader:
+    """A reader that refuses contents other than those that were hashed."""
+
+    def read_and_check() -> bytes:
+        data = read()
+        if content_hash(data) != image_id:
+            raise Unreadable("the file changed during the run")
+        return data
+
+    return read_and_check
+
+
+def read_file(file: bytes) -> bytes:
+    try:
+        if not os.path.isfile(file):  # Opening a pipe would wait for ever.
+            raise Unreadable("no such file")
+        if os.path.getsize(file) > MAX_FILE_BYTES:
+            raise Unreadable(f"larger than the limit of {MAX_FILE_BYTES >> 30} GiB")
+        with open(file, "rb") as opened:
+            return opened.read()
+    except OSError as error:
+        raise Unreadable(f"cannot read the file: {error.strerror}") from error
+
+
+def describe_file(entry: Entry, known: dict) -> Entry:
+    """Fill in an entry from its file, or from an earlier scan if the file has not changed."""
+    assert entry.file is not None
+    entry.stamp = file_stamp(entry.file)
+    earlier = known.get(entry.file)
+    if earlier is not None and earlier.stamp == entry.stamp:
+        entry.image_id, entry.size = earlier.image_id, earlier.size
+        entry.width, entry.height = earlier.width, earlier.height
+        return entry
+    try:
+        entry.describe(read_file(entry.file))
+    except Unreadable as error:
+        entry.reason = str(error)
+    return entry
+
+
+def file_stamp(file: bytes) -> str | None:
+    try:
+        status = os.stat(file)
+    except (OSError, ValueError):
+        return None
+    # Copying tools restore the modification time, but nothing can restore the change time.
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def has_image_header(file: bytes) -> bool:
+    try:
+        with open(file, "rb") as opened:
+            measure(opened)
+    except (NotAnImage, OSError):
+        return False
+    except Unreadable:
+        pass
+    return True

@@ -1,0 +1,31 @@
+"""Decoding many images of a source at once."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+from covey.ops.images.decode import Unreadable
+from covey.ops.images.entries import Reader
+from covey.ops.parallel import in_threads
+
+Picture = TypeVar("Picture")
+
+
+def read_each(
+    readers: Iterable[tuple[str, Reader]],
+    convert: Callable[[bytes], Picture],
+    failures: dict[str, str],
+) -> Iterator[tuple[str, Picture]]:
+    """Convert images on all cores. One that cannot be read only adds its reason to `failures`."""
+
+    def attempt(item: tuple[str, Reader]) -> tuple[str, Picture | Unreadable]:
+        image_id, read = item
+        try:
+            return image_id, convert(read())
+        except Unreadable as error:
+            return image_id, error
+
+    for image_id, picture in in_threads(attempt, readers):
+        if isinstance(picture, Unreadable):
+            failures[image_id] = str(picture)
+        else:
+            yield image_id, picture

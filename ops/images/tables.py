@@ -1,0 +1,248 @@
+"""Sources that are tables: lists of paths, images held in Parquet, and ready-made vectors."""
+
+import csv
+import io
+import json
+import os
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from covey.ops.errors import InputError, first_line
+from covey.ops.images.entries import (
+    Entry,
+    Reader,
+    Source,
+    checked,
+    content_hash,
+    describe_file,
+)
+from covey.ops.progress import progress_bar
+
+
+class Table(Source):
+    """Shared by the table sources. Columns are found whatever their case."""
+
+    columns: list[str]
+
+    def column(self, wanted: str) -> str | None:
+        if wanted in self.columns:
+            return wanted
+        return next((name for name in self.columns if _key(name) == _key(wanted)), None)
+
+    def require(self, wanted: str) -> str:
+        if (name := self.column(wanted)) is None:
+            raise InputError(
+                f"{self.path} has no column {wanted!r}. Its columns are: {', '.join(self.columns)}."
+            )
+        return name
+
+    def file_entry(self, path: str | None, row: int, known: dict) -> Entry:
+        """A relative path starts at the table's own folder."""
+        if not path:
+            return Entry(f"row {row + 1}", row=row, reason="the row has no path")
+        file = self.path.parent / os.path.expanduser(path)
+        if not os.path.exists(file):
+            file = self.path.parent / path.strip().replace("\\", "/")  # As typed, or on Windows.
+        return describe_file(Entry(path, row=row, file=os.fsencode(file)), known)
+
+
+class CsvList(Table):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        try:
+            text = path.read_bytes().decode("utf-8-sig")
+            self.columns, self.rows = _header_and_rows(text, path)
+        except (UnicodeDecodeError, csv.Error) as error:
+            raise InputError(
+                f"{path} is not CSV in UTF-8 ({first_line(error)}). Save it as 'CSV UTF-8'."
+            ) from error
+
+    def entries(self, label_column: str | None, known: dict) -> Iterator[Entry]:
+        path_name = self.require("path")
+        label_name = label_column and self.require(label_column)
+        with progress_bar("Reading", len(self.rows), "file") as bar:
+            for row, cells in enumerate(self.rows):
+                record = dict(zip(self.columns, cells, strict=False))
+                entry = self.file_entry(record.get(path_name), row, known)
+                entry.label = record.get(label_name, "").strip() or None if label_name else None
+                yield entry
+                bar.update()
+
+
+class ParquetTable(Table):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        try:
+            self.schema = pq.read_schema(path)
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(
+                f"{path} is not a readable Parquet file ({first_line(error)}). Write it again."
+            ) from error
+        self.columns = self.schema.names
+
+    def entries(self, label_column: str | None, known: dict) -> Iterator[Entry]:
+        labels = self._labels(self.require(label_column)) if label_column else None
+        with progress_bar("Reading", pq.read_metadata(self.path).num_rows, "row") as bar:
+            for entry in self.unlabelled_entries(known):
+                entry.label = labels[entry.row] if labels else None
+                yield entry
+                bar.update()
+
+    def unlabelled_entries(self, known: dict) -> Iterator[Entry]:
+        for row, path in enumerate(self.paths()):
+            yield self.file_entry(path, row, known)
+
+    def paths(self) -> list[str | None]:
+        return [None if path is None else str(path) for path in self._values(self.require("path"))]
+
+    def batches(self, column: str) -> Iterator[pa.Array]:
+        try:
+            # Buffered, so that a file with one huge row group is not read all at once.
+            with pq.ParquetFile(self.path, buffer_size=2**20, pre_buffer=False) as file:
+                for batch in file.iter_batches(256, columns=[column]):
+                    yield batch.column(0)
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(
+                f"{self.path} cannot be read to its end ({first_line(error)}). Write it again."
+            ) from error
+
+    def cells(self, column: str, rows: set[int]) -> Iterator[tuple[int, pa.Scalar]]:
+        start, last = 0, max(rows, default=-1)
+        for batch in self.batches(column):
+            if start > last:
+                return
+            for row in sorted(rows.intersection(range(start, start + len(batch)))):
+                yield row, batch[row - start]
+            start += len(batch)
+
+    def _values(self, column: str) -> list[Any]:
+        return [value for batch in self.batches(column) for value in batch.to_pylist()]
+
+    def _labels(self, column: str) -> list[str | None]:
+        """Hugging Face stores classes as numbers, with their names in the file's metadata."""
+        metadata = json.loads((self.schema.metadata or {}).get(b"huggingface", "{}"))
+        feature = metadata.get("info", {}).get("features", {}).get(column)
+        names = dict(enumerate(feature.get("names", []))) if isinstance(feature, dict) else {}
+        return [
+            None if value is None or value != value or (names and value == -1)
+            else str(names.get(value, value) if names else value)
+            for value in self._values(column)
+        ]
+
+
+class ParquetImages(ParquetTable):
+    """An `image` column of {bytes, path}, where the bytes may be left in the file at `path`."""
+
+    def unlabelled_entries(self, known: dict) -> Iterator[Entry]:
+        paths = self.paths() if self.column("path") else None
+        cells = (cell for batch in self.batches(self.require("image")) for cell in batch)
+        for row, cell in enumerate(cells):
+            data, path = _bytes_and_path(cell)
+            if data is None:
+                entry = self.file_entry(path, row, known)
+            else:
+                entry = Entry(path or str(row), row=row)
+                entry.describe(data)
+            entry.path = (paths and paths[row]) or entry.path
+            yield entry
+
+    def readers(self, images: pd.DataFrame) -> Iterator[tuple[str, Reader]]:
+        inside = images["file"].isna()
+        yield from super().readers(images[~inside])
+        id_at = dict(zip(images["row"][inside], images["image_id"][inside], strict=True))
+        for row, cell in self.cells(self.require("image"), set(id_at)):
+            yield id_at[row], checked(id_at[row], (_bytes_and_path(cell)[0] or b"").__bytes__)
+
+
+class ParquetVectors(ParquetTable):
+    """`path` and `embedding` columns. An entry's bytes are its float32 values."""
+
+    holds_vectors = True
+
+    def unlabelled_entries(self, known: dict) -> Iterator[Entry]:
+        column = self.require("embedding")
+        kind = getattr(self.schema.field(column).type, "value_type", pa.null())
+        if not (pa.types.is_floating(kind) or pa.types.is_integer(kind)):
+            raise InputError(f"The {column!r} column of {self.path} must hold lists of numbers.")
+        lengths = Counter(
+            length
+            for batch in self.batches(column)
+            for length in pc.list_value_length(batch).to_pylist()
+            if length
+        )
+        usual = max(lengths, key=lengths.__getitem__, default=0)
+        cells = (cell for batch in self.batches(column) for cell in batch)
+        for row, (path, cell) in enumerate(zip(self.paths(), cells, strict=True)):
+            vector = _vector(cell)
+            entry = Entry(path or str(row), content_hash(vector.tobytes()), vector.nbytes, row=row)
+            entry.width = len(vector)
+            if fault := vector_fault(vector, usual):
+                entry.reason = f"the vector in row {row + 1} {fault}"
+            yield entry
+
+    def readers(self, images: pd.DataFrame) -> Iterator[tuple[str, Reader]]:
+        id_at = dict(zip(images["row"], images["image_id"], strict=True))
+        for row, cell in self.cells(self.require("embedding"), set(id_at)):
+            yield id_at[row], checked(id_at[row], _vector(cell).tobytes)
+
+
+def vector_fault(vector: np.ndarray, length: int) -> str | None:
+    if len(vector) != length or not length:
+        return f"has {len(vector)} values, not {length}" if len(vector) else "is empty"
+    if not np.isfinite(vector).all():
+        return "has a missing or infinite value"
+    return None if vector.any() else "is all zeros"
+
+
+def open_parquet(path: Path) -> ParquetTable:
+    table = ParquetTable(path)
+    if table.column("embedding") and table.column("path"):
+        return ParquetVectors(path)
+    if image := table.column("image"):
+        kind = table.schema.field(image).type
+        if pa.types.is_struct(kind) or kind in (pa.binary(), pa.large_binary()):
+            return ParquetImages(path)
+    if not table.column("path"):
+        raise InputError(
+            f"{path} needs an 'image' column of {{bytes, path}} or a 'path' column. "
+            f"Its columns are: {', '.join(table.columns)}."
+        )
+    return table
+
+
+def _key(name: str) -> str:
+    return name.strip().lower()
+
+
+def _header_and_rows(text: str, path: Path) -> tuple[list[str], list[list[str]]]:
+    """The header is the first row with a `path` cell, under whichever delimiter shows one."""
+    for delimiter in ",;\t|":
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+        rows = [row for row in reader if any(cell.strip() for cell in row)]
+        for position, header in enumerate(rows[:50]):
+            if "path" not in map(_key, header):
+                continue
+            body = [row for row in rows[position + 1 :] if row != header]
+            if len(header) == 1:  # Lists written by `find` do not quote their commas.
+                return header, [[delimiter.join(row)] for row in body]
+            return header, body
+    raise InputError(f"{path} has no 'path' column. Add a header row that names one.")
+
+
+def _bytes_and_path(cell: pa.Scalar) -> tuple[bytes | None, str | None]:
+    value = cell.as_py()
+    return (value.get("bytes"), value.get("path")) if isinstance(value, dict) else (value, None)
+
+
+def _vector(cell: pa.Scalar) -> np.ndarray:
+    if not cell.is_valid:
+        return np.empty(0, np.float32)
+    return cell.values.to_numpy(zero_copy_only=False).astype(np.float32)

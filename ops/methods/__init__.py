@@ -1,0 +1,1 @@
+"""One module for each published method: its heads and its loss."""

@@ -1,0 +1,27 @@
+"""Threads for work that releases the interpreter lock: hashing, decoding and inference."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from joblib import cpu_count
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+
+def in_threads(work: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
+    """Like `map`, with a thread for each core, reading only a little ahead of the caller."""
+    threads = cpu_count()  # Unlike os.cpu_count, it respects a container's quota.
+    pool = ThreadPoolExecutor(threads)
+    pending: deque[Future[Answer]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 16 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

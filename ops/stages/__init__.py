@@ -1,0 +1,1 @@
+"""The nine stages: each reads earlier outputs and seals its own."""

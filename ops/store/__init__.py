@@ -1,0 +1,1 @@
+"""What covey keeps on disk."""

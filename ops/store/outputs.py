@@ -1,0 +1,78 @@
+"""Folders that are written once, under a fingerprint of everything that shaped them."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from covey.ops.store.files import file_digest, flush_to_disk, partial_name, read_json, write_json
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Facts = dict[str, Any]
+MANIFEST = "manifest.json"
+
+
+@dataclass(frozen=True)
+class Output:
+    """A sealed folder. `facts` describe its contents; `made_by` names the runs that wrote it."""
+
+    path: Path
+    facts: Facts
+    made_by: dict[str, str]
+    files: dict[str, str]
+    reused: bool = True
+
+    @classmethod
+    def open(cls, path: Path, *, reused: bool = True) -> "Output":
+        manifest = read_json(path / MANIFEST)
+        if manifest is None:
+            raise FileNotFoundError(f"{path} is missing from the store; run the collection again")
+        return cls(path, **manifest, reused=reused)
+
+    @property
+    def stage(self) -> str:
+        return self.path.parent.name
+
+    @property
+    def fingerprint(self) -> str:
+        return self.path.name
+
+    def table(self, name: str | None = None) -> "pd.DataFrame":
+        """The stage's main table, or another of its tables by name."""
+        import pandas as pd
+
+        return pd.read_parquet(self.path / f"{name or self.stage}.parquet")
+
+
+def is_whole(path: Path) -> bool:
+    try:
+        files = Output.open(path).files
+        return all(file_digest(path / name) == digest for name, digest in files.items())
+    except (OSError, ValueError, TypeError):
+        return False
+
+
+def build_once(
+    path: Path, make: Callable[[Path], Facts], made_by: dict[str, str] | None = None
+) -> Output:
+    """Reuse the folder at `path`, or have `make` fill it. The caller holds a lock on it."""
+    if is_whole(path):
+        return Output.open(path)
+    partial = partial_name(path)
+    partial.mkdir(parents=True)
+    try:
+        facts = make(partial)
+        files = {}
+        for file in sorted(partial.rglob("*")):
+            if file.is_file():
+                flush_to_disk(file)
+                files[file.relative_to(partial).as_posix()] = file_digest(file)
+        write_json(partial / MANIFEST, {"facts": facts, "made_by": made_by or {}, "files": files})
+        shutil.rmtree(path, ignore_errors=True)
+        partial.rename(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+    return Output.open(path, reused=False)

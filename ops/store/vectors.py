@@ -1,0 +1,79 @@
+"""Append-only shards of vectors, keyed by encoder and by image content."""
+
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from covey.ops.images.decode import SKETCH_LENGTH
+from covey.ops.store.files import replacing
+from covey.ops.store.home import home
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """Row i of `vectors` and of `sketches` belongs to image `ids[i]`."""
+
+    ids: pd.Index
+    vectors: np.ndarray
+    sketches: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Embedded":
+        return Embedded(self.ids[rows], self.vectors[rows], self.sketches[rows])
+
+
+def list_column(matrix: np.ndarray) -> pa.FixedSizeListArray:
+    return pa.FixedSizeListArray.from_arrays(pa.array(matrix.ravel()), matrix.shape[1])
+
+
+def column_matrix(column: pa.ChunkedArray) -> np.ndarray:
+    return column.combine_chunks().flatten().to_numpy().reshape(-1, column.type.list_size)
+
+
+class VectorStore:
+    """The vectors of one encoder, shared by every collection that uses it."""
+
+    def __init__(self, encoder_fingerprint: str, dimensions: int) -> None:
+        self.path = home() / "vectors" / encoder_fingerprint
+        self.dimensions = dimensions
+
+    def append(self, batch: Embedded) -> None:
+        table = pa.table(
+            {
+                "image_id": pa.array(batch.ids, pa.string()),
+                "embedding": list_column(batch.vectors),
+                "sketch": list_column(batch.sketches),
+            }
+        )
+        with replacing(self.path / f"shard-{uuid.uuid4().hex}.parquet") as partial:
+            pq.write_table(
+                table, partial, compression=None, use_dictionary=False, write_page_checksum=True
+            )
+
+    def load(self, ids: pd.Index) -> Embedded:
+        """Those of the distinct `ids` that have a vector, in the order given."""
+        found = np.zeros(len(ids), bool)
+        vectors = np.empty((len(ids), self.dimensions), np.float32)
+        sketches = np.empty((len(ids), SKETCH_LENGTH), np.uint8)
+        for shard in sorted(self.path.glob("shard-*.parquet")):
+            try:
+                rows = ids.get_indexer(_read(shard, ["image_id"])["image_id"].to_pandas())
+                wanted = rows >= 0
+                if not wanted.any():
+                    continue
+                table = _read(shard, ["embedding", "sketch"])
+            except (OSError, pa.ArrowException, UnicodeDecodeError, KeyError):
+                continue  # A damaged shard counts as absent, so its images are embedded again.
+            vectors[rows[wanted]] = column_matrix(table["embedding"])[wanted]
+            sketches[rows[wanted]] = column_matrix(table["sketch"])[wanted]
+            found[rows[wanted]] = True
+        loaded = Embedded(ids, vectors, sketches)
+        return loaded if found.all() else loaded.take(found)
+
+
+def _read(shard: Path, columns: list[str]) -> pa.Table:
+    return pq.ParquetFile(shard, page_checksum_verification=True).read(columns)

@@ -1,0 +1,127 @@
+"""The one training loop. It owns devices, precision, schedules, checkpoints and progress."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from covey.ops.devices import device, mixed_precision
+from covey.ops.progress import progress_bar
+from covey.ops.training.checkpoints import Curves, load_checkpoint, save_checkpoint
+from covey.ops.training.views import Views
+
+CHECKPOINT_SECONDS = 10
+
+
+class Diverged(RuntimeError):
+    """Training went wrong in a way that would make its result meaningless."""
+
+
+class Method(nn.Module):
+    """Heads and a loss on top of `backbone`, which on cached vectors has no weights."""
+
+    def __init__(self, backbone: nn.Module) -> None:
+        super().__init__()
+        self.backbone = backbone
+
+    def losses(self, views: Views, rows: Tensor) -> dict[str, Tensor]:
+        """`loss` is minimized. The other entries are only recorded as curves."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """AdamW, with a short warm-up and a cosine decay to zero."""
+
+    epochs: int
+    steps_per_epoch: int
+    batch_size: int
+    learning_rate: float
+    backbone_rate: float | None = None  # A pretrained backbone must move slower than a new head.
+    weight_decay: float = 0.0
+
+    @property
+    def steps(self) -> int:
+        return self.epochs * self.steps_per_epoch
+
+    def rate_factor(self, step: int) -> float:
+        warm_up = min(1, (step + 1) / (0.03 * self.steps))
+        return warm_up * (1 + math.cos(math.pi * step / self.steps)) / 2
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Repeatable draws that leave the caller's random state as it was."""
+    with torch.random.fork_rng(devices=[0] if device().type == "cuda" else []):
+        torch.manual_seed(seed)
+        yield
+
+
+def train(
+    method: Method,
+    views: Views,
+    schedule: Schedule,
+    seed: int,
+    checkpoint: Path | None = None,
+) -> Curves:
+    """Train in place and return each loss by epoch. Resuming gives the same weights as not."""
+    name = type(method).__name__
+    method.to(device()).train()
+    if views.on_pixels:
+        method.backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    optimizer, rates = _optimizer(method, schedule)
+    curves = load_checkpoint(checkpoint, method, optimizer) if checkpoint else {}
+    first_epoch = len(curves.get("loss", []))
+    saved = time.monotonic()
+    with progress_bar(name, schedule.steps, "step", first_epoch * schedule.steps_per_epoch) as bar:
+        for epoch in range(first_epoch, schedule.epochs):
+            totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=device()))
+            with seeded(seed * 1_000_003 + epoch):
+                for step, rows in enumerate(
+                    _batches(len(views), schedule), epoch * schedule.steps_per_epoch
+                ):
+                    for group, rate in zip(optimizer.param_groups, rates, strict=True):
+                        group["lr"] = rate * schedule.rate_factor(step)
+                    with mixed_precision(views.on_pixels):
+                        losses = method.losses(views, rows)
+                    optimizer.zero_grad()
+                    losses["loss"].backward()
+                    optimizer.step()
+                    for key, value in losses.items():
+                        totals[key] += value.detach()
+                    bar.update()
+            for key, total in totals.items():
+                curves.setdefault(key, []).append(total.item() / schedule.steps_per_epoch)
+            if not math.isfinite(curves["loss"][-1]):
+                raise Diverged(f"{name} diverged: its loss in epoch {epoch + 1} is not finite")
+            if checkpoint and time.monotonic() >= saved + CHECKPOINT_SECONDS:
+                save_checkpoint(checkpoint, method, optimizer, curves)
+                saved = time.monotonic()
+    method.eval()
+    return curves
+
+
+def _batches(count: int, schedule: Schedule) -> Iterator[Tensor]:
+    """Full batches without repeats, reshuffled as often as the epoch needs."""
+    size = min(schedule.batch_size, count)
+    per_pass = count // size
+    for step in range(schedule.steps_per_epoch):
+        if step % per_pass == 0:
+            order = torch.randperm(count, device=device())
+        yield order[step % per_pass * size :][:size]
+
+
+def _optimizer(method: Method, schedule: Schedule) -> tuple[torch.optim.Optimizer, list[float]]:
+    named = [(name, value) for name, value in method.named_parameters() if value.requires_grad]
+    groups = [
+        {"params": [value for name, value in named if name.startswith("backbone.") == in_backbone]}
+        for in_backbone in (False, True)
+    ]
+    rates = [schedule.learning_rate, schedule.backbone_rate or schedule.learning_rate]
+    return torch.optim.AdamW(groups, weight_decay=schedule.weight_decay, fused=True), rates

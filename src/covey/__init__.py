@@ -1,0 +1,31 @@
+"""Sort unlabelled images into meaningful groups, and keep them sorted."""
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from covey.api import Result, run
+    from covey.clusterer import Clusterer
+    from covey.ops.errors import InputError
+
+__all__ = ["Clusterer", "InputError", "Result", "run"]
+
+# These libraries read their switches on import, and every covey module is imported after this one.
+for _name, _value in {
+    "DAGSTER_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "ORT_DISABLE_TELEMETRY": "1",
+}.items():
+    os.environ.setdefault(_name, _value)
+
+_MODULES = {"Clusterer": "clusterer", "InputError": "ops.errors", "Result": "api", "run": "api"}
+
+
+def __getattr__(name: str) -> Any:
+    # Late, so that `covey --help` and `covey.ops` pay for neither Dagster nor PyTorch.
+    if name not in _MODULES:
+        raise AttributeError(f"module 'covey' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"covey.{_MODULES[name]}"), name)
