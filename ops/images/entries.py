@@ -173,3 +173,16 @@ def has_image_header(file: bytes) -> bool:
     except Unreadable:
         pass
     return True
+
+
+def require_images(source: Source, images: pd.DataFrame) -> None:
+    if images.empty:
+        raise InputError(
+            f"There are no images in {source.location}. "
+            "Give a source with JPEG, PNG, WebP, GIF, BMP, TIFF, HEIC or AVIF files."
+        )
+    if images["reason"].notna().all():
+        path, reason = images.iloc[0][["path", "reason"]]
+        raise InputError(
+            f"No image in {source.location} can be read ({path!r}: {reason}). Check its files."
+        )

@@ -1,0 +1,22 @@
+"""Scores against true labels. Nothing that trains or chooses may import this module."""
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
+from sklearn.metrics.cluster import contingency_matrix
+
+
+def accuracy(classes: np.ndarray, clusters: np.ndarray) -> float:
+    """The share right under the best one-to-one map. Surplus clusters count as wrong."""
+    counts = contingency_matrix(classes, clusters)
+    return float(counts[linear_sum_assignment(counts, maximize=True)].sum() / len(classes))
+
+
+def scores(classes: np.ndarray, clusters: np.ndarray) -> dict[str, float]:
+    classes = pd.factorize(classes)[0]
+    return {
+        "acc": accuracy(classes, clusters),
+        "nmi": float(normalized_mutual_info_score(classes, clusters)),
+        "ari": float(adjusted_rand_score(classes, clusters)),
+    }

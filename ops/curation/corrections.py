@@ -1,0 +1,119 @@
+"""People's corrections: an append-only log, kept apart from every model."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, Field
+
+from covey.ops.store.collection import Collection
+from covey.ops.store.files import read_json, write_json
+from covey.ops.store.versions import now
+
+
+class Correction(BaseModel, frozen=True):
+    kind: Literal["rename", "merge", "split", "move", "undo"]
+    created: str = Field(default_factory=now)
+    cluster: int = -1  # The cluster that is named, or that receives images.
+    sources: list[int] = []  # The clusters that a merge absorbs, or the one that a split divides.
+    name: str | None = None
+    before: dict[str, int] = {}  # The id of each image that changed cluster, and where it was.
+    undoes: int | None = None  # A position in the log, from 0.
+
+    def __str__(self) -> str:
+        sources = ", ".join(map(str, self.sources))
+        return {
+            "rename": f"named cluster {self.cluster} {self.name!r}",
+            "merge": f"merged {sources} into cluster {self.cluster}",
+            "split": f"split cluster {self.cluster} off {sources} ({len(self.before)} images)",
+            "move": f"moved {len(self.before)} image(s) to cluster {self.cluster}",
+            "undo": "undid a correction",
+        }[self.kind]
+
+
+@dataclass
+class Wishes:
+    """What the corrections still in force ask of any clustering."""
+
+    names: dict[int, str] = field(default_factory=dict)
+    pins: dict[str, int] = field(default_factory=dict)  # Moved images and their clusters.
+    shaped: set[int] = field(default_factory=set)  # Clusters that were merged or split.
+
+
+class CorrectionLog:
+    def __init__(self, collection: Collection) -> None:
+        self.folder = collection.path / "corrections"
+        files = sorted(self.folder.glob("[0-9]*.json"))
+        self.entries = [Correction(**read_json(file)) for file in files]
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def append(self, correction: Correction) -> None:
+        """The caller has held the collection's edit lock since it read the log."""
+        write_json(self.folder / f"{len(self):08}.json", correction.model_dump())
+        self.entries.append(correction)
+
+    def in_force(self) -> dict[int, Correction]:
+        undone = {entry.undoes for entry in self.entries}
+        return {
+            position: entry
+            for position, entry in enumerate(self.entries)
+            if entry.kind != "undo" and position not in undone
+        }
+
+    def regrouping_since(self, seen: int) -> bool:
+        """Whether the entries from `seen` on leave any image in another cluster."""
+        return any(entry.kind != "rename" for entry, _ in self._pending(seen))
+
+    def wishes(self) -> Wishes:
+        wishes = Wishes()
+        for entry in self.in_force().values():
+            if entry.kind == "rename":
+                wishes.names[entry.cluster] = entry.name or ""
+            elif entry.kind == "move":
+                wishes.pins |= dict.fromkeys(entry.before, entry.cluster)
+            elif entry.kind == "split":
+                wishes.shaped |= {entry.cluster, *entry.sources}
+                wishes.pins |= dict.fromkeys(entry.before.keys() & wishes.pins, entry.cluster)
+            else:
+                wishes.shaped = wishes.shaped - set(entry.sources) | {entry.cluster}
+                for image_id, cluster in wishes.pins.items():
+                    if cluster in entry.sources:
+                        wishes.pins[image_id] = entry.cluster
+                for source in entry.sources:
+                    if (name := wishes.names.pop(source, "")) and not wishes.names.get(entry.cluster):
+                        wishes.names[entry.cluster] = name
+        wishes.names = {cluster: name for cluster, name in wishes.names.items() if name}
+        return wishes
+
+    def apply(self, clusters: pd.Series, seen: int) -> pd.Series:
+        """Bring clusters, indexed by image id, up to date from the first `seen` entries."""
+        values = clusters.to_numpy(copy=True)
+        for entry, reverse in self._pending(seen):
+            before = pd.Series(entry.before, dtype="int64")
+            rows = clusters.index.get_indexer(before.index)
+            rows, was = rows[rows >= 0], before.to_numpy()[rows >= 0]
+            if reverse and entry.kind == "split":
+                values[values == entry.cluster] = entry.sources[0]
+            elif reverse:
+                values[rows] = was
+            elif entry.kind == "merge":
+                values[np.isin(values, entry.sources)] = entry.cluster
+            elif entry.kind == "split":
+                values[rows[values[rows] == entry.sources[0]]] = entry.cluster
+            else:
+                values[rows] = entry.cluster
+        return pd.Series(values, clusters.index)
+
+    def _pending(self, seen: int) -> list[tuple[Correction, bool]]:
+        """What is still to apply, and whether in reverse: that undoes one of the first `seen`."""
+        in_force = self.in_force()
+        pending = []
+        for position, entry in enumerate(self.entries[seen:], seen):
+            if position in in_force:
+                pending.append((entry, False))
+            elif entry.undoes is not None and entry.undoes < seen:
+                pending.append((self.entries[entry.undoes], True))
+        return pending

@@ -1,0 +1,48 @@
+"""The encoder that settings ask for, when it needs no training."""
+
+import os
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+from covey.ops.encoders.pretrained import cached_encoder
+from covey.ops.encoders.spec import SPEC_FILE, EncoderSpec
+from covey.ops.errors import InputError
+from covey.ops.settings import Settings
+
+GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")  # NVIDIA, WSL and AMD.
+DINOV2_SIZES = {"fast": 112, "default": 168, "best": 224}
+DINOV2_SIZES_ON_GPU = {"fast": 168, "default": 224, "best": 224}
+
+
+def has_gpu() -> bool:
+    # Importing PyTorch takes seconds, and without a driver it would find nothing.
+    if sys.platform == "linux" and not any(map(os.path.exists, GPU_DEVICES)):
+        return False
+    from covey.ops.devices import device
+
+    return device().type == "cuda"
+
+
+def ready_encoder(settings: Settings) -> Path:
+    """The folder of a local checkpoint, or of a published model in the cache."""
+    if is_local(settings.encoder):
+        folder = Path(settings.encoder)
+        if not (folder / SPEC_FILE).is_file():
+            raise InputError(f"{folder} is not a covey encoder. Give a folder with {SPEC_FILE}.")
+        return folder
+    size = settings.image_size
+    if size is None and "dinov2" in settings.encoder:  # Its own 518 pixels cost ten times as much.
+        size = (DINOV2_SIZES_ON_GPU if has_gpu() else DINOV2_SIZES)[settings.preset]
+    return cached_encoder(settings.encoder, size, quantize=not has_gpu()).path
+
+
+def is_local(encoder: str) -> bool:
+    return os.sep in encoder or "/" in encoder
+
+
+def given_vectors(images: pd.DataFrame) -> EncoderSpec:
+    """Stands in for the encoder when the source holds vectors."""
+    length = images["width"][images["reason"].isna()].iloc[0]
+    return EncoderSpec(architecture="given vectors", runtime="given", dimensions=int(length))

@@ -1,0 +1,119 @@
+"""A collection's settings: one validated object, whichever front door it came through."""
+
+import difflib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
+
+from covey.ops.errors import InputError, first_line
+
+DINOV2 = "vit_small_patch14_dinov2.lvd142m"
+MAX_CLUSTERS = 2000
+TRAINED_ENCODERS = ("simclr",)
+
+
+def _cluster_count(value: Any) -> int | str:
+    text = str(value).strip().lower()
+    if text == "auto":
+        return text
+    if not text.isdecimal() or not 1 <= int(text) <= MAX_CLUSTERS:
+        raise ValueError(f"give 'auto' or a whole number from 1 to {MAX_CLUSTERS}")
+    return int(text)
+
+
+class Settings(BaseModel, frozen=True, extra="forbid"):
+    source: str = Field(
+        description="A folder, a .parquet or .csv file, or the name of a torchvision data set."
+    )
+    n_clusters: Annotated[int | Literal["auto"], BeforeValidator(_cluster_count)] = Field(
+        "auto", description="The number of clusters, or auto to let covey choose it."
+    )
+    encoder: str = Field(
+        DINOV2,
+        description="A timm model name, a folder with a covey encoder, or simclr to train one.",
+    )
+    method: Literal["scan", "kmeans"] = Field("scan", description="How first clusters are found.")
+    sizes: Literal["any", "equal"] = Field(
+        "any", description="equal gives textbook SCAN, which assumes clusters of one size."
+    )
+    retraining: Literal["fixmatch", "none"] = Field(
+        "fixmatch", description="SPICE's FixMatch, or none to publish the first clusters."
+    )
+    preset: Literal["fast", "default", "best"] = Field(
+        "default",
+        description="fast embeds smaller images. best embeds larger ones and retrains the network.",
+    )
+    labels: str | None = Field(
+        None, description="A column of true labels, or folders. They only score the result."
+    )
+    seed: int = Field(0, ge=0, lt=2**31, description="The same seed gives the same result.")
+    image_size: int | None = Field(
+        None, ge=8, le=1024, description="The encoder's input in pixels a side, if not the usual."
+    )
+    start_from: str | None = Field(
+        None, description="A timm model whose weights a trained encoder starts from."
+    )
+    epochs: int | None = Field(
+        None, ge=1, description="Epochs of encoder training, if not what fits the device."
+    )
+    keep_color: bool = Field(False, description="Train without changing hue or saturation.")
+    keep_orientation: bool = Field(False, description="Train without mirroring images.")
+    schedule: str | None = Field(
+        None, description="A cron expression, in local time, on which to re-cluster."
+    )
+    watch: bool = Field(False, description="Place new images as they arrive, between runs.")
+
+    @model_validator(mode="after")
+    def _training_settings_need_training(self) -> "Settings":
+        if self.start_from and self.encoder not in TRAINED_ENCODERS:
+            raise ValueError("start_from needs --encoder simclr; set that, or set start_from: null")
+        return self
+
+    def shaping(self) -> dict[str, Any]:
+        """The settings that can change which cluster an image gets."""
+        return self.model_dump(exclude={"source", "labels", "schedule", "watch"})
+
+
+def validated(values: Mapping[str, Any]) -> Settings:
+    refuse_unknown(values)
+    try:
+        return Settings(**values)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        message = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "missing":
+            raise InputError("A new collection needs a source. Give one.") from None
+        where = f"{fault['loc'][0]} cannot be {fault['input']!r}" if fault["loc"] else "Bad settings"
+        raise InputError(f"{where}: {message[0].lower()}{message[1:]}.") from None
+
+
+def refuse_unknown(values: Mapping[str, Any]) -> None:
+    for name in values:
+        if name not in Settings.model_fields:
+            nearest = difflib.get_close_matches(name, Settings.model_fields, 1, cutoff=0)[0]
+            raise InputError(f"There is no setting {name!r}. Did you mean {nearest!r}?")
+
+
+def read_config(path: str | Path) -> dict[str, Any]:
+    """Settings from a YAML or JSON file. A relative source starts at the file's folder."""
+    import yaml
+
+    try:
+        values = yaml.safe_load(Path(path).read_bytes()) or {}
+    except (OSError, yaml.YAMLError) as error:
+        mark = getattr(error, "problem_mark", None)
+        cause = f"bad YAML on line {mark.line + 1}" if mark else first_line(error)
+        raise InputError(f"Cannot read the config file {path} ({cause}). Correct it.") from error
+    if not isinstance(values, dict):
+        raise InputError(f"The config file {path} must hold lines like 'n_clusters: 10'.")
+    names = (str(name).strip().lower().replace("-", "_") for name in values)
+    values = {
+        "n_clusters" if name == "k" else name: value
+        for name, value in zip(names, values.values(), strict=True)
+    }
+    refuse_unknown(values)
+    if "source" in values and (beside := Path(path).parent / str(values["source"])).exists():
+        values["source"] = str(beside)
+    return values
