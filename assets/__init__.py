@@ -1,1 +1,1 @@
-"""One Dagster asset for each stage, and its record in MLflow."""
+"""One thin Dagster asset for each stage, its checks, and the MLflow recording."""

@@ -1,8 +1,12 @@
-"""The one error that users are expected to fix themselves."""
+"""The errors that users see as one line, with no traceback."""
 
 
 class InputError(ValueError):
     """Bad input or usage. The message is one line that names the cause and the remedy."""
+
+
+class Fault(RuntimeError):
+    """The input was fine, but the work cannot be finished. The message names the cause."""
 
 
 def first_line(error: BaseException) -> str:

@@ -2,10 +2,12 @@
 
 import difflib
 from collections.abc import Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
+from cronsim import CronSim, CronSimError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
 from covey.ops.errors import InputError, first_line
 
@@ -21,6 +23,17 @@ def _cluster_count(value: Any) -> int | str:
     if not text.isdecimal() or not 1 <= int(text) <= MAX_CLUSTERS:
         raise ValueError(f"give 'auto' or a whole number from 1 to {MAX_CLUSTERS}")
     return int(text)
+
+
+def _cron(value: str | None) -> str | None:
+    if value is None:
+        return None
+    try:
+        if len(value.split()) == 5 and next(CronSim(value, datetime.now()), None):
+            return " ".join(value.split())
+    except CronSimError:
+        pass
+    raise ValueError("give five cron fields in quotes, such as '0 3 * * *' for 03:00 each day")
 
 
 class Settings(BaseModel, frozen=True, extra="forbid"):
@@ -60,7 +73,7 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     )
     keep_color: bool = Field(False, description="Train without changing hue or saturation.")
     keep_orientation: bool = Field(False, description="Train without mirroring images.")
-    schedule: str | None = Field(
+    schedule: Annotated[str | None, AfterValidator(_cron)] = Field(
         None, description="A cron expression, in local time, on which to re-cluster."
     )
     watch: bool = Field(False, description="Place new images as they arrive, between runs.")

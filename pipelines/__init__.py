@@ -1,1 +1,1 @@
-"""Dagster jobs, schedules, sensors and the instance they run on."""
+"""Dagster jobs, the schedule, the sensor and their definitions."""

@@ -1,15 +1,32 @@
 """The assignments table: a version's answer for each image, with the corrections on top."""
 
+import os
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from covey.ops.curation.corrections import CorrectionLog
+from covey.ops.encoders.embedding import Encoder
+from covey.ops.encoders.spec import SPEC_FILE
+from covey.ops.errors import InputError
+from covey.ops.images.entries import as_text
 from covey.ops.store.collection import Collection
+from covey.ops.store.files import file_digest
+from covey.ops.store.outputs import Output
 from covey.ops.store.versions import Version
 
 UNKNOWN_REASON = "like nothing in the model"
+# Each column's type, and its value for an image that has no cluster.
+MEMBER_COLUMNS = {
+    "cluster": ("int64", -1),
+    "confidence": ("float64", 0.0),
+    "coarser": ("int64", -1),
+    "finer": ("int64", -1),
+    "near_copy_of": ("str", None),
+    "reason": ("str", None),
+}
 
 
 class Answers:
@@ -23,12 +40,23 @@ class Answers:
         self.output = collection.output(self.version, "assignments")
 
     @cached_property
+    def model_version(self) -> Version:
+        return self.collection.version(self.version.model)
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        """The one whose vectors the model reads: retraining on pixels makes its own."""
+        return model_encoder(
+            *(self.collection.output(self.version, stage) for stage in ("encoder", "classifier"))
+        )
+
+    @cached_property
     def images(self) -> pd.DataFrame:
         return self.collection.output(self.version, "images").table()
 
     @cached_property
     def members(self) -> pd.DataFrame:
-        """One row per distinct image, by id: cluster, confidence, near_copy_of and reason."""
+        """One row per distinct image, by id, with MEMBER_COLUMNS."""
         members = self.output.table("members")
         members["cluster"] = self.log.apply(members["cluster"], self.version.corrections)
         members.loc[members["reason"].notna(), "cluster"] = -1
@@ -51,24 +79,60 @@ class Answers:
         clusters = self.table["cluster"]
         return clusters[clusters >= 0].value_counts().sort_index()
 
+    @property
+    def cluster_ids(self) -> list[int]:
+        return sorted(set(self.members["cluster"].unique().tolist()) - {-1})
 
-def members_table(
-    ids: pd.Index,
-    clusters: np.ndarray,
-    confidence: np.ndarray,
-    near_copy_of: object = None,
-    failures: dict[str, str] | None = None,
-) -> pd.DataFrame:
-    """`failures` are images whose headers could be read, but not their pixels."""
-    types = {"cluster": "int64", "confidence": "float64", "near_copy_of": "str", "reason": "str"}
-    unplaced = {"cluster": -1, "confidence": 0.0, "near_copy_of": None}
-    placed = {"cluster": clusters, "confidence": confidence, "near_copy_of": near_copy_of}
-    failed = pd.Series(failures or {}, pd.Index(sorted(failures or {}), dtype="str"), dtype="str")
+    def find_cluster(self, wanted: int | str) -> int:
+        """By id, or else by name."""
+        by_id = {str(cluster): cluster for cluster in self.cluster_ids}
+        if str(wanted) in by_id:
+            return by_id[str(wanted)]
+        named = [cluster for cluster in by_id.values() if self.wishes.names.get(cluster) == wanted]
+        if len(named) > 1:
+            raise InputError(f"Clusters {named} are all named {wanted!r}. Give one of those ids.")
+        if not named:
+            some = ", ".join(list(by_id)[:30]) + (", ..." if len(by_id) > 30 else "")
+            raise InputError(f"{self.collection.name} has no cluster {wanted!r}. Its ids: {some}.")
+        return named[0]
+
+    def row_of(self, path: str, *, readable: bool = False) -> pd.Series:
+        """By its path in the table or its image id, or else by the contents of the file there."""
+        table, text = self.table, as_text(path)
+        rows = table[(table["path"] == text) | (table["image_id"] == text)]
+        if rows.empty:
+            rows = table[table["path"] == os.path.normpath(text)]
+        if rows.empty:
+            rows = table[self.images["file"].to_numpy() == os.fsencode(os.path.realpath(path))]
+        if rows.empty and os.path.isfile(path):
+            rows = table[table["image_id"] == file_digest(Path(path))]
+        if rows.empty:
+            raise InputError(
+                f"{self.collection.name} has no image {text!r}. "
+                "Give a path from its assignments, or run it again if the file is new."
+            )
+        if rows["image_id"].nunique() > 1:
+            raise InputError(f"Several images have the path {text!r}. Give one's image_id instead.")
+        if readable and rows["status"].iloc[0] == "unreadable":
+            raise InputError(f"{text!r} is unreadable ({rows['reason'].iloc[0]}). Leave it out.")
+        return rows.iloc[0]
+
+
+def model_encoder(encoder: Output, classifier: Output) -> Encoder:
+    return Encoder(classifier.path if SPEC_FILE in classifier.files else encoder.path)
+
+
+def members_table(placed: pd.DataFrame, failures: dict[str, str]) -> pd.DataFrame:
+    """`placed` is by image id. `failures` are images whose headers could be read, but no more."""
+    types = {name: kind for name, (kind, _) in MEMBER_COLUMNS.items()}
+    blanks = {name: blank for name, (_, blank) in MEMBER_COLUMNS.items()}
+    failed = pd.Series(failures, pd.Index(sorted(failures), dtype="str"), dtype="str")
     parts = [
-        pd.DataFrame({**placed, "reason": None}, index=ids),
-        pd.DataFrame({**unplaced, "reason": failed}),
+        placed.assign(**{name: blank for name, blank in blanks.items() if name not in placed}),
+        pd.DataFrame({**blanks, "reason": failed}),
     ]
-    return pd.concat([part.astype(types) for part in parts]).rename_axis("image_id")
+    table = pd.concat([part[list(types)].astype(types) for part in parts])
+    return table.rename_axis("image_id").sort_index()
 
 
 def assignments_table(

@@ -42,9 +42,10 @@ class Wishes:
 
 
 class CorrectionLog:
-    def __init__(self, collection: Collection) -> None:
+    def __init__(self, collection: Collection, length: int | None = None) -> None:
+        """The whole log, or as it was at an earlier `length`."""
         self.folder = collection.path / "corrections"
-        files = sorted(self.folder.glob("[0-9]*.json"))
+        files = sorted(self.folder.glob("[0-9]*.json"))[:length]
         self.entries = [Correction(**read_json(file)) for file in files]
 
     def __len__(self) -> int:
@@ -62,10 +63,6 @@ class CorrectionLog:
             for position, entry in enumerate(self.entries)
             if entry.kind != "undo" and position not in undone
         }
-
-    def regrouping_since(self, seen: int) -> bool:
-        """Whether the entries from `seen` on leave any image in another cluster."""
-        return any(entry.kind != "rename" for entry, _ in self._pending(seen))
 
     def wishes(self) -> Wishes:
         wishes = Wishes()

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from covey.ops.encoders.spec import ONNX_FILE, EncoderSpec
+from covey.ops.errors import Fault
 from covey.ops.images.decode import SKETCH_LENGTH, Unreadable, decode, sketch, square
 from covey.ops.images.entries import Reader, Source, distinct
 from covey.ops.images.pictures import read_each
@@ -32,6 +33,12 @@ class Encoder:
     @cached_property
     def store(self) -> VectorStore:
         return VectorStore(self.spec.fingerprint, self.spec.dimensions)
+
+    def stored(self, ids: pd.Index) -> Embedded:
+        embedded = self.store.load(ids)
+        if len(embedded.ids) < len(ids):
+            raise Fault(f"Vectors are missing from {self.store.path}. Run the collection again.")
+        return embedded
 
     def embed(
         self, readers: Iterable[tuple[str, Reader]], failures: dict[str, str]

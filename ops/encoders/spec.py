@@ -1,5 +1,6 @@
 """What an encoder is: a folder with `encoder.json` and one file of weights."""
 
+import shutil
 from pathlib import Path
 from typing import Literal
 
@@ -35,3 +36,9 @@ class EncoderSpec(BaseModel, frozen=True):
     @classmethod
     def load(cls, folder: Path) -> "EncoderSpec":
         return cls.model_validate_json((folder / SPEC_FILE).read_bytes())
+
+
+def copy_encoder(source: Path, folder: Path) -> None:
+    for name in (SPEC_FILE, ONNX_FILE, WEIGHTS_FILE):
+        if (source / name).exists():
+            shutil.copyfile(source / name, folder / name)

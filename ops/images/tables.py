@@ -181,12 +181,7 @@ class ParquetVectors(ParquetTable):
         usual = max(lengths, key=lengths.__getitem__, default=0)
         cells = (cell for batch in self.batches(column) for cell in batch)
         for row, (path, cell) in enumerate(zip(self.paths(), cells, strict=True)):
-            vector = _vector(cell)
-            entry = Entry(path or str(row), content_hash(vector.tobytes()), vector.nbytes, row=row)
-            entry.width = len(vector)
-            if fault := vector_fault(vector, usual):
-                entry.reason = f"the vector in row {row + 1} {fault}"
-            yield entry
+            yield vector_entry(path, row, _vector(cell), usual)
 
     def readers(self, images: pd.DataFrame) -> Iterator[tuple[str, Reader]]:
         id_at = dict(zip(images["row"], images["image_id"], strict=True))
@@ -194,7 +189,15 @@ class ParquetVectors(ParquetTable):
             yield id_at[row], checked(id_at[row], _vector(cell).tobytes)
 
 
-def vector_fault(vector: np.ndarray, length: int) -> str | None:
+def vector_entry(path: Any, row: int, vector: np.ndarray, length: int) -> Entry:
+    entry = Entry(path or str(row), content_hash(vector.tobytes()), vector.nbytes, row=row)
+    entry.width = len(vector)
+    if fault := _vector_fault(vector, length):
+        entry.reason = f"the vector in row {row + 1} {fault}"
+    return entry
+
+
+def _vector_fault(vector: np.ndarray, length: int) -> str | None:
     if len(vector) != length or not length:
         return f"has {len(vector)} values, not {length}" if len(vector) else "is empty"
     if not np.isfinite(vector).all():

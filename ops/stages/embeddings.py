@@ -9,7 +9,6 @@ from covey.ops.errors import InputError
 from covey.ops.stages.images import require_enough
 from covey.ops.stages.run import Run, table_digest
 from covey.ops.store.outputs import Facts, Output
-from covey.ops.store.vectors import Embedded
 
 CODE_VERSION = 1
 
@@ -40,12 +39,3 @@ def build(run: Run) -> Output:
         }
 
     return run.build("embeddings", [CODE_VERSION, vectors, sorted(failures.items())], make)
-
-
-def stored_vectors(encoder: Encoder, ids: pd.Index) -> Embedded:
-    embedded = encoder.store.load(ids)
-    if len(embedded.ids) < len(ids):
-        raise FileNotFoundError(
-            f"Vectors are missing from {encoder.store.path}; run the collection again to make them"
-        )
-    return embedded

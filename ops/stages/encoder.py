@@ -1,10 +1,9 @@
 """Stage 2: the network that turns images into vectors."""
 
-import shutil
 from pathlib import Path
 
 from covey.ops.encoders.choice import given_vectors, ready_encoder
-from covey.ops.encoders.spec import ONNX_FILE, SPEC_FILE, WEIGHTS_FILE, EncoderSpec
+from covey.ops.encoders.spec import EncoderSpec, copy_encoder
 from covey.ops.errors import InputError
 from covey.ops.settings import DINOV2, TRAINED_ENCODERS
 from covey.ops.stages.run import CURVES_FILE, Run
@@ -23,9 +22,7 @@ def build(run: Run) -> Output:
     ready = ready_encoder(run.settings)
 
     def make(folder: Path) -> Facts:
-        for name in (SPEC_FILE, ONNX_FILE, WEIGHTS_FILE):
-            if (ready / name).exists():
-                shutil.copyfile(ready / name, folder / name)
+        copy_encoder(ready, folder)
         return _facts(folder)
 
     return run.build("encoder", [CODE_VERSION, EncoderSpec.load(ready).fingerprint], make)

@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from covey.ops.errors import InputError
+from covey.ops.images.arrivals import is_settled
 from covey.ops.images.entries import distinct, require_images
 from covey.ops.report.thumbnails import save_contact_sheet
 from covey.ops.stages.run import Run, table_digest
@@ -62,7 +63,20 @@ def _scan(run: Run) -> pd.DataFrame:
     if images["stamp"].notna().any():
         with replacing(cache) as partial:
             images.to_parquet(partial, write_page_checksum=True)
+    if run.place_only:
+        images = _without_unsettled(run, images)
     return images.drop(columns="stamp")
+
+
+def _without_unsettled(run: Run, images: pd.DataFrame) -> pd.DataFrame:
+    """A file that is still being copied stays as it was published, which may be absent."""
+    published = run.collection.output(run.collection.require_published(), "images").table()
+    is_known = images["image_id"].isin(published["image_id"])
+    ready = is_known | images["stamp"].map(is_settled).astype(bool)
+    if ready.all():
+        return images
+    as_before = published[published["path"].isin(images["path"][~ready])]
+    return pd.concat([images[ready], as_before]).sort_values(["row", "path"], ignore_index=True)
 
 
 def _refuse_vanished_source(run: Run, images: pd.DataFrame) -> None:

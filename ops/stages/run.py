@@ -16,6 +16,7 @@ from covey.ops.store.outputs import Facts, Output, build_once
 if TYPE_CHECKING:
     import pandas as pd
 
+    from covey.ops.clustering.neighborhood import Neighborhood
     from covey.ops.images.entries import Source
 
 STAGES = (
@@ -42,6 +43,12 @@ class Run:
     made_by: dict[str, str] = field(default_factory=dict)
     # What a stage learned that belongs to this run, not to the output that it may have reused.
     news: Facts = field(default_factory=dict)
+    inputs: dict[str, Output] = field(default_factory=dict)  # What the current stage has read.
+    # By the digest of their vectors. Five stages need one, and it is slow to load.
+    neighborhoods: dict[str, tuple["Neighborhood", "pd.Index"]] = field(default_factory=dict)
+
+    def begin_stage(self, made_by: dict[str, str]) -> None:
+        self.made_by, self.news, self.inputs = made_by, {}, {}
 
     @cached_property
     def source(self) -> "Source":
@@ -59,7 +66,8 @@ class Run:
             raise InputError(
                 f"{self.collection.name} has no current {stage}. Materialize that asset first."
             )
-        return Output.open(self.collection.stage_path(stage, self.latest[stage]))
+        self.inputs[stage] = Output.open(self.collection.stage_path(stage, self.latest[stage]))
+        return self.inputs[stage]
 
     def build(self, stage: str, key: list[object], make: Callable[[Path], Facts]) -> Output:
         """The output for `key`, which lists the stage's code version, inputs and settings."""

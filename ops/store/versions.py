@@ -1,7 +1,7 @@
 """The record of one published answer."""
 
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -22,3 +22,6 @@ class Version(BaseModel, frozen=True):
     stages: dict[str, str]  # The fingerprint of each stage's output.
     corrections: int  # How many entries of the corrections log its tables already reflect.
     made_by: dict[str, str]
+    previous: int | None = None  # The version that was published before, and how this one differs.
+    changes: dict[str, Any] = {}
+    summary: str = ""

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from covey.ops.devices import device, mixed_precision
+from covey.ops.errors import Fault
 from covey.ops.progress import progress_bar
 from covey.ops.training.checkpoints import Curves, load_checkpoint, save_checkpoint
 from covey.ops.training.views import Views
@@ -19,7 +20,7 @@ from covey.ops.training.views import Views
 CHECKPOINT_SECONDS = 10
 
 
-class Diverged(RuntimeError):
+class Diverged(Fault):
     """Training went wrong in a way that would make its result meaningless."""
 
 

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from covey.api import Result, run
     from covey.clusterer import Clusterer
+    from covey.curator import Curator
     from covey.ops.errors import InputError
 
-__all__ = ["Clusterer", "InputError", "Result", "run"]
+__all__ = ["Clusterer", "Curator", "InputError", "Result", "run"]
 
 # These libraries read their switches on import, and every covey module is imported after this one.
 for _name, _value in {
@@ -21,7 +22,7 @@ for _name, _value in {
 }.items():
     os.environ.setdefault(_name, _value)
 
-_MODULES = {"Clusterer": "clusterer", "InputError": "ops.errors", "Result": "api", "run": "api"}
+_MODULES = {"Clusterer": "clusterer", "Curator": "curator", "InputError": "ops.errors", "Result": "api", "run": "api"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,112 @@
+"""Asset checks. Each reads a stage's facts; the CLI prints the failed ones as warnings."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import dagster as dg
+
+from covey.ops.store.outputs import Facts
+
+
+@dataclass(frozen=True)
+class Check:
+    stage: str
+    name: str
+    description: str
+    failed: Callable[[Facts], object]
+    warning: str  # A format string over the facts.
+    severity: dg.AssetCheckSeverity = dg.AssetCheckSeverity.WARN
+
+
+CHECKS = (
+    Check(
+        "images",
+        "files_are_readable",
+        "Every image file has a header that can be read.",
+        lambda facts: facts["unreadable"],
+        "{unreadable} of {rows} files cannot be read.",
+    ),
+    Check(
+        "encoder",
+        "training_lowered_the_loss",
+        "An encoder that was trained here ended with a lower loss than it began with.",
+        lambda facts: facts.get("epochs", 0) > 1 and facts["last_loss"] >= facts["first_loss"],
+        "The encoder's loss did not fall in training. Try more epochs or a pretrained encoder.",
+    ),
+    Check(
+        "embeddings",
+        "images_decode",
+        "Every image with a readable header could be decoded to its end.",
+        lambda facts: facts["undecodable"],
+        "{undecodable} image(s) could not be decoded.",
+    ),
+    Check(
+        "neighbors",
+        "images_differ",
+        "At least half of the images are not near-copies of another.",
+        lambda facts: 2 * facts["near_copies"] > facts["rows"],
+        "{near_copies} of {rows} images are near-copies, and count once when clustering.",
+    ),
+    Check(
+        "clusters",
+        "collection_has_structure",
+        "Neighbors share clusters more often than they would in noise of the same spread.",
+        lambda facts: not facts["has_structure"],
+        "No structure found: these images fall into groups no better than noise does.",
+    ),
+    Check(
+        "pseudo_labels",
+        "most_clusters_have_reliable_images",
+        "Most clusters have images that are confident and that their neighbors agree with.",
+        lambda facts: 2 * facts["clusters_without_reliable"] > facts["clusters"],
+        "{clusters_without_reliable} of {clusters} clusters have no reliable image, "
+        "so their best ones were used.",
+    ),
+    Check(
+        "classifier",
+        "retraining_helped",
+        "Retraining lost no cluster and is no worse by the label-free score.",
+        lambda facts: facts["rejected"],
+        "Retraining {rejected}, so the first clusters were kept.",
+    ),
+    Check(
+        "assignments",
+        "safe_to_publish",
+        "The new clustering has not collapsed and is not clearly worse than the published one.",
+        lambda facts: facts["held_back"],
+        "The new clustering was held back: {held_back}. The published model stays and has placed "
+        "the new images. Use --retrain to publish anyway.",
+        dg.AssetCheckSeverity.ERROR,
+    ),
+    Check(
+        "report",
+        "pictures_are_present",
+        "Every image chosen for the report could still be read from the source.",
+        lambda facts: facts["missing_pictures"],
+        "{missing_pictures} pictures are missing from the report: their files have changed.",
+    ),
+)
+
+
+def check_specs(stage: str) -> list[dg.AssetCheckSpec]:
+    return [
+        dg.AssetCheckSpec(check.name, asset=stage, description=check.description)
+        for check in CHECKS
+        if check.stage == stage
+    ]
+
+
+def check_results(
+    context: dg.AssetExecutionContext, stage: str, facts: Facts
+) -> list[dg.AssetCheckResult]:
+    return [
+        dg.AssetCheckResult(
+            check_name=check.name,
+            passed=not check.failed(facts),
+            severity=check.severity,
+            description=check.warning.format(**facts) if check.failed(facts) else None,
+            metadata={"collection": context.partition_key},
+        )
+        for check in CHECKS
+        if check.stage == stage
+    ]

@@ -1,0 +1,87 @@
+"""The labelled image sets that the benchmarks use, and their cached embeddings."""
+
+import gzip
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+from PIL import Image
+
+from covey.ops.encoders.choice import ready_encoder
+from covey.ops.encoders.embedding import Encoder
+from covey.ops.images.datasets import write_images
+from covey.ops.images.entries import distinct
+from covey.ops.images.sources import open_source
+from covey.ops.settings import Settings
+from covey.ops.store.files import replacing
+from covey.ops.store.home import home
+
+FOUR_SETS = ("cifar10-test", "imagenette", "imagewoof", "steel-defects")
+MANY_CLASSES = ("caltech101", "cifar100-test")
+HELD_OUT = ("fashion-mnist", "cifar10-train-tail")
+FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist.
+
+
+@dataclass(frozen=True)
+class Labelled:
+    vectors: np.ndarray
+    sketches: np.ndarray
+    classes: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Labelled":
+        return Labelled(self.vectors[rows], self.sketches[rows], self.classes[rows])
+
+    @property
+    def n_classes(self) -> int:
+        return len(set(self.classes))
+
+
+def set_file(name: str) -> Path:
+    if "COVEY_TEST_DATA" not in os.environ:
+        raise SystemExit("Set COVEY_TEST_DATA to the folder that holds the image sets.")
+    if name not in HELD_OUT:
+        return Path(os.environ["COVEY_TEST_DATA"]) / f"{name}.parquet"
+    path = home() / "sets" / f"{name}.parquet"
+    if not path.exists() and name == "fashion-mnist":
+        pixels = _idx("t10k-images-idx3-ubyte.gz", 16).reshape(-1, 28, 28)
+        classes = _idx("t10k-labels-idx1-ubyte.gz", 8)
+        write_images(path, zip(map(Image.fromarray, pixels), classes, strict=True))
+    elif not path.exists():
+        with replacing(path) as partial:
+            pq.write_table(pq.read_table(set_file("cifar10-train"))[-5000:], partial)
+    return path
+
+
+def embedded(name: str, **settings: object) -> Labelled:
+    """The set's distinct images, in file order, as covey's encoder sees them."""
+    source = open_source(set_file(name))
+    images = distinct(source.scan("label"))
+    encoder = Encoder(ready_encoder(Settings.model_validate({"source": name, **settings})))
+    stored = encoder.embed_new(source, images).embedded
+    ordered = stored.take(stored.ids.get_indexer(images["image_id"]))
+    return Labelled(ordered.vectors, ordered.sketches, images["label"].factorize()[0])
+
+
+def long_tail(classes: np.ndarray, seed: int) -> np.ndarray:
+    """The rows to keep so that the largest class has ten times the images of the smallest."""
+    order = np.random.default_rng(seed).permutation(np.unique(classes))
+    kept = []
+    for rank, label in enumerate(order):
+        rows = np.flatnonzero(classes == label)
+        kept.append(rows[: round(len(rows) * 10 ** (-rank / (len(order) - 1)))])
+    return np.sort(np.concatenate(kept))
+
+
+def unpack(name: str, folder: Path, rows: slice = slice(None)) -> Path:
+    """Write a set as files, with a subfolder for each class."""
+    for row in pq.read_table(set_file(name))[rows].to_pylist():
+        path = folder / str(row["label"]) / row["image"]["path"]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(row["image"]["bytes"])
+    return folder
+
+
+def _idx(name: str, header: int) -> np.ndarray:
+    return np.frombuffer(gzip.decompress((FASHION_MNIST / name).read_bytes()), np.uint8)[header:]

@@ -1,0 +1,73 @@
+"""The space in which images are compared: centered, then stretched where neighbors agree."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+
+RIDGE = 0.2  # Of the mean variance between neighbors.
+FLAT_DIMENSIONS = 8
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    # In float64, where the squares of neither huge nor tiny float32 values are lost.
+    lengths = np.sqrt(np.einsum("...i,...i", vectors, vectors, dtype=np.float64))[..., None]
+    return np.divide(vectors, np.maximum(lengths, 1e-300), out=np.empty(vectors.shape, np.float32))
+
+
+@dataclass(frozen=True)
+class Space:
+    mean: np.ndarray
+    lift: np.ndarray  # One value, or none: see `around`.
+    projection: np.ndarray
+
+    @classmethod
+    def around(cls, vectors: np.ndarray) -> "Space":
+        """Centered on `vectors`, and not yet stretched."""
+        length = vectors.shape[1]
+        if length > FLAT_DIMENSIONS:
+            mean, lift = unit(vectors).mean(axis=0), np.empty(0, np.float32)
+        else:
+            # With so few values, direction alone says too little. One more, held constant, makes
+            # the cosine follow the distance.
+            mean = vectors.mean(axis=0)
+            lift = np.array([2 * np.linalg.norm(vectors.std(axis=0)) or 1], np.float32)
+        return cls(mean, lift, np.eye(length + len(lift), dtype=np.float32))
+
+    def centered(self, vectors: np.ndarray) -> np.ndarray:
+        """Unit vectors that keep every direction, including those that the collection lacks."""
+        if len(self.lift):
+            return unit(np.c_[vectors - self.mean, np.full(len(vectors), self.lift[0])])
+        directions = unit(vectors)
+        directions -= self.mean
+        return unit(directions)
+
+    def stretched(self, centered: np.ndarray) -> np.ndarray:
+        return unit(centered @ self.projection)
+
+    def fitted_to(self, centered: np.ndarray, neighbors: np.ndarray) -> "Space":
+        """Discriminant analysis, with pairs of neighbors in place of classes.
+
+        Directions along which neighbors differ (pose, background) shrink. Each is weighted by the
+        correlation between neighbors along it, so directions of mere noise vanish.
+        """
+        if len(self.lift):
+            return self
+        around = sum(centered[column] for column in neighbors.T) / neighbors.shape[1]
+        degree = 1 + np.bincount(neighbors.ravel(), minlength=len(centered)) / neighbors.shape[1]
+        shared = (centered.T @ around).astype(np.float64)
+        shared += shared.T
+        differing = (centered * degree[:, None]).T @ centered - shared
+        ridge = RIDGE * np.trace(differing) / len(differing) + 1e-6 * len(centered) / len(differing)
+        ratios, directions = scipy.linalg.eigh(shared, differing + ridge * np.eye(len(differing)))
+        correlation = np.maximum(ratios, 0) / (1 + np.maximum(ratios, 0))
+        projection = directions * np.maximum(correlation, 1e-3)
+        projection /= np.abs(projection).max()
+        return Space(self.mean, self.lift, projection.astype(np.float32, order="C"))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {f"space.{name}": value for name, value in vars(self).items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Space":
+        return cls(*(arrays[f"space.{name}"] for name in ("mean", "lift", "projection")))

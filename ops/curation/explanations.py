@@ -1,0 +1,69 @@
+"""Everything behind one image's answer."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from covey.ops.curation.answers import Answers
+from covey.ops.curation.corrections import Correction
+from covey.ops.curation.model import MODEL_FILE, PublishedModel
+from covey.ops.store.collection import Collection
+from covey.ops.store.outputs import Output
+from covey.ops.store.versions import Version
+
+NEIGHBORS_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Explanation:
+    row: pd.Series  # Of the assignments table.
+    version: Version
+    encoder: Output
+    checkpoint: Path
+    clusters: dict[int, int | None]  # By version, as published then. None where it was absent.
+    corrections: list[Correction]
+    neighbors: pd.DataFrame  # image_id, path, cluster and similarity.
+
+
+def explain(collection: Collection, path: str) -> Explanation:
+    answers = Answers(collection)
+    row = answers.row_of(path)
+    return Explanation(
+        row,
+        answers.version,
+        collection.output(answers.version, "encoder"),
+        collection.output(answers.model_version, "assignments").path / MODEL_FILE,
+        cluster_by_version(collection, row["image_id"]),
+        corrections_of(answers, row["image_id"], row["cluster"]),
+        neighbors_of(answers, None if row["status"] == "unreadable" else row["image_id"]),
+    )
+
+
+def cluster_by_version(collection: Collection, image_id: object) -> dict[int, int | None]:
+    clusters = {}
+    for version in collection.versions():
+        path = collection.output(version, "assignments").path / "members.parquet"
+        found = pd.read_parquet(path, columns=["cluster"], filters=[("image_id", "==", str(image_id))])
+        clusters[version.number] = int(found["cluster"].iloc[0]) if len(found) else None
+    return clusters
+
+
+def corrections_of(answers: Answers, image_id: str, cluster: int) -> list[Correction]:
+    """Those that moved the image, or that named, merged or split the cluster it is in."""
+    return [
+        entry
+        for entry in answers.log.in_force().values()
+        if image_id in entry.before
+        or (entry.kind != "move" and cluster in (entry.cluster, *entry.sources))
+    ]
+
+
+def neighbors_of(answers: Answers, image_id: str | None) -> pd.DataFrame:
+    """The nearest of the images that the model knows, and that are still in the collection."""
+    similar = pd.DataFrame({"image_id": pd.Series(dtype="str"), "similarity": []})
+    if image_id is not None:
+        vectors = answers.encoder.stored(pd.Index([image_id])).vectors
+        similar = PublishedModel.of(answers).most_similar(vectors[0], NEIGHBORS_SHOWN + 1)
+    files = answers.table.drop_duplicates("image_id")[["image_id", "path", "cluster"]]
+    return similar[similar["image_id"] != image_id].merge(files).head(NEIGHBORS_SHOWN)

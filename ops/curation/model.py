@@ -1,0 +1,160 @@
+"""The published model: what places new images, for `covey assign`, the sensor and MLflow alike."""
+
+import shutil
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from safetensors.numpy import load_file, save_file
+
+from covey.ops.clustering.confidence import (
+    FAMILIAR_NEIGHBORS,
+    confidence,
+    familiarity,
+    least_familiarity,
+)
+from covey.ops.clustering.head import Head
+from covey.ops.clustering.neighborhood import CLOSE_NEIGHBORS, SAMPLE, spread_sample
+from covey.ops.clustering.search import nearest_neighbors, search
+from covey.ops.clustering.space import Space
+from covey.ops.curation.answers import Answers, assignments_table, members_table
+from covey.ops.encoders.embedding import Encoder
+from covey.ops.encoders.spec import copy_encoder
+from covey.ops.errors import InputError
+from covey.ops.images.entries import Source, distinct
+from covey.ops.progress import progress_bar
+from covey.ops.store.files import read_json, write_json
+
+MODEL_FILE = "model.safetensors"
+ROWS_AT_ONCE = 1024
+
+
+def save_model(
+    folder: Path, space: Space, head: Head, centered: np.ndarray, nodes: pd.DataFrame
+) -> None:
+    """`nodes` is by image id, with each one's `cluster`, levels, and `class`: its row of the head."""
+    # New images are compared with a sample, in which even the smallest cluster is present.
+    in_sample = np.isin(np.arange(len(nodes)), spread_sample(len(nodes), SAMPLE))
+    kept = in_sample | (nodes.groupby("class").cumcount() < 2 * CLOSE_NEIGHBORS).to_numpy()
+    references = centered[kept].astype(np.float16)
+    least = 1 - 1e-3
+    if len(references) > 1:
+        least = least_familiarity(familiarity(nearest_neighbors(references, FAMILIAR_NEIGHBORS)[1]))
+    arrays = {"references": references, "least_familiarity": np.array([least], np.float32)}
+    save_file({**space.arrays(), **head.arrays(), **arrays}, folder / MODEL_FILE)
+    nodes.loc[kept, ["class", "cluster", "coarser", "finer"]].to_parquet(folder / "references.parquet")
+
+
+@dataclass(frozen=True)
+class PublishedModel:
+    """A version's model with today's corrections. An image that it has met keeps its answer."""
+
+    encoder: Encoder
+    model_file: Path
+    references: pd.DataFrame
+    members: pd.DataFrame
+    names: dict[int, str]
+
+    @classmethod
+    def of(cls, answers: Answers) -> "PublishedModel":
+        version = answers.model_version
+        output = answers.collection.output(version, "assignments")
+        references = output.table("references")
+        references["cluster"] = answers.log.apply(references["cluster"], version.corrections)
+        model_file = output.path / MODEL_FILE
+        return cls(answers.encoder, model_file, references, answers.members, answers.wishes.names)
+
+    def save(self, folder: Path) -> None:
+        """A folder that needs nothing from the store."""
+        folder.mkdir()
+        copy_encoder(self.encoder.folder, folder)
+        shutil.copyfile(self.model_file, folder / MODEL_FILE)
+        self.references.to_parquet(folder / "references.parquet")
+        self.members.to_parquet(folder / "members.parquet")
+        write_json(folder / "names.json", self.names)
+
+    @classmethod
+    def load(cls, folder: Path) -> "PublishedModel":
+        tables = (pd.read_parquet(folder / f"{name}.parquet") for name in ("references", "members"))
+        names = {int(cluster): name for cluster, name in read_json(folder / "names.json").items()}
+        return cls(Encoder(folder), folder / MODEL_FILE, next(tables), next(tables), names)
+
+    @property
+    def takes_vectors(self) -> bool:
+        return self.encoder.spec.runtime == "given"
+
+    @property
+    def dimensions(self) -> int:
+        return self.encoder.spec.dimensions
+
+    def assign(self, source: Source, images: pd.DataFrame | None = None) -> pd.DataFrame:
+        """The assignments table for any source. Nothing is stored."""
+        images = source.scan() if images is None else images
+        self.require_suitable(source, images)
+        wanted = distinct(images)
+        known = self.members[self.members.index.isin(wanted["image_id"])]
+        new = wanted[~wanted["image_id"].isin(known.index)]
+        failures: dict[str, str] = {}
+        placed = [known]
+        if len(new):
+            with progress_bar("Placing", len(new), "image") as bar:
+                for batch in self.encoder.embed(source.readers(new), failures):
+                    placed.append(self.place(batch.ids, batch.vectors))
+                    bar.update(len(batch.ids))
+        return assignments_table(images, members_table(pd.concat(placed), failures), self.names)
+
+    def require_suitable(self, source: Source, images: pd.DataFrame) -> None:
+        if source.holds_vectors != self.takes_vectors:
+            kind = "vectors, as path and embedding columns" if self.takes_vectors else "images"
+            raise InputError(f"This model was made from {kind}. Give it a source of that kind.")
+        lengths = set(distinct(images)["width"]) if self.takes_vectors else set()
+        if lengths - {self.dimensions}:
+            raise InputError(
+                f"These vectors have {max(lengths)} values, and the model's have {self.dimensions}. "
+                "Make them with the same encoder."
+            )
+
+    def place(self, ids: pd.Index, vectors: np.ndarray) -> pd.DataFrame:
+        """Rows of a members table for images that the model has not met."""
+        blocks = range(0, len(ids), ROWS_AT_ONCE)
+        placed = pd.concat([self._place(vectors[start:][:ROWS_AT_ONCE]) for start in blocks])
+        return members_table(placed.set_axis(ids), {})
+
+    def most_similar(self, vector: np.ndarray, count: int) -> pd.DataFrame:
+        rows, similarities = search(self._centered, self._space.centered(vector[None]), count)
+        return pd.DataFrame({"image_id": self.references.index[rows[0]], "similarity": similarities[0]})
+
+    def _place(self, vectors: np.ndarray) -> pd.DataFrame:
+        head, classes = Head.from_arrays(self._arrays), self.references["class"].to_numpy()
+        centered = self._space.centered(vectors)
+        points = self._space.stretched(centered)
+        guesses = head.predict(points)
+        # Through its nearest reference, so that it follows merges, splits and moves at once.
+        closeness = points @ self._points.T + 2 * (classes == guesses[:, None])
+        placed = self.references.iloc[closeness.argmax(axis=1)][["cluster", "coarser", "finer"]]
+        rows, similarities = search(self._centered, centered, CLOSE_NEIGHBORS)
+        places = np.clip(np.bincount(classes, minlength=len(head))[guesses], 1, rows.shape[1])
+        agreement = (classes[rows] == guesses[:, None]).sum(axis=1) / places
+        familiar, least = familiarity(similarities), self._arrays["least_familiarity"][0]
+        sure = confidence(head.probability_of(points, guesses), agreement, familiar, least)
+        placed = placed.assign(confidence=sure.round(4))
+        placed.loc[(familiar < least) & (similarities[:, 0] < 0.99)] = [-1, -1, -1, 0.0]
+        return placed
+
+    @cached_property
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return load_file(self.model_file)
+
+    @cached_property
+    def _space(self) -> Space:
+        return Space.from_arrays(self._arrays)
+
+    @cached_property
+    def _centered(self) -> np.ndarray:
+        return self._arrays["references"].astype(np.float32)
+
+    @cached_property
+    def _points(self) -> np.ndarray:
+        return self._space.stretched(self._centered)

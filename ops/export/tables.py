@@ -1,0 +1,39 @@
+"""Writing a table as Parquet, or as CSV that a spreadsheet opens correctly."""
+
+import os
+from pathlib import Path
+
+import pandas as pd
+
+from covey.ops.errors import InputError
+from covey.ops.store.files import replacing
+
+SUFFIXES = (".parquet", ".csv")
+
+
+def table_target(
+    out: str | os.PathLike[str], source: str | None = None, suffixes: tuple[str, ...] = SUFFIXES
+) -> Path:
+    """Where a table may go. Call it before the long work, not after."""
+    path = Path(out).expanduser().resolve()
+    if path.suffix.lower() not in suffixes or path.is_dir():
+        raise InputError(f"Cannot write a table to {out}. Name a {' or '.join(suffixes)} file.")
+    if source and path.exists() and os.path.exists(source) and path.samefile(source):
+        raise InputError(f"{out} is the source itself. Give --out another file.")
+    folder = next(parent for parent in path.parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"Cannot write in {folder}. Give --out another place.")
+    return path
+
+
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    with replacing(path) as partial:
+        if path.suffix.lower() == ".parquet":
+            table.to_parquet(partial, index=False)
+            return
+        # A spreadsheet would run these as formulas, and without the BOM would garble accents.
+        text = {
+            name: table[name].str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
+            for name in table.select_dtypes("str")
+        }
+        table.assign(**text).to_csv(partial, index=False, encoding="utf-8-sig", lineterminator="\r\n")

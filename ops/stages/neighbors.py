@@ -1,0 +1,71 @@
+"""Stage 4: each image's nearest neighbors, and the picture that it nearly copies."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from safetensors.numpy import load_file, save_file
+
+from covey.ops.clustering.neighborhood import Neighborhood
+from covey.ops.clustering.search import is_exact, uses_gpu
+from covey.ops.clustering.space import Space
+from covey.ops.encoders.embedding import Encoder
+from covey.ops.images.entries import distinct
+from covey.ops.stages.run import Run
+from covey.ops.store.outputs import Facts, Output
+from covey.ops.store.vectors import column_matrix, list_column
+
+CODE_VERSION = 1
+SPACE_FILE = "space.safetensors"
+LISTS = ("neighbors", "plain_neighbors", "plain_similarities")
+
+
+def build(run: Run) -> Output:
+    embeddings = run.input("embeddings")
+
+    def make(folder: Path) -> Facts:
+        ids = pd.Index(embeddings.table()["image_id"])
+        embedded = Encoder(run.input("encoder").path).stored(ids)
+        sizes = distinct(run.input("images").table()).set_index("image_id").loc[ids]
+        pixels = (sizes["width"] * sizes["height"]).to_numpy()
+        hood = Neighborhood.of(embedded.vectors, embedded.sketches, pixels)
+        run.neighborhoods[embeddings.facts["vectors"]] = hood, ids
+        _save(folder, hood, ids)
+        return {
+            "rows": len(ids),
+            "near_copies": len(ids) - len(hood),
+            "neighbors_each": hood.neighbors.shape[1],
+            "mean_similarity": round(float(hood.plain_similarities.mean()), 4),
+            "search": f"{'exact' if is_exact(len(hood)) else 'approximate'}, "
+            f"on the {'GPU' if uses_gpu() else 'CPU'}",
+        }
+
+    return run.build("neighbors", [CODE_VERSION, embeddings.facts["vectors"]], make)
+
+
+def neighborhood(run: Run) -> tuple[Neighborhood, pd.Index]:
+    """The run's neighborhood, and the image id of each of its input vectors."""
+    output = run.input("neighbors")
+    key = Output.open(run.collection.stage_path("embeddings", run.latest["embeddings"])).facts["vectors"]
+    if key not in run.neighborhoods:
+        table = pq.read_table(output.path / "neighbors.parquet")
+        ids = pd.Index(table["image_id"].to_pandas())
+        rows, node_of = np.unique(table["original"].to_numpy(), return_inverse=True)
+        space = Space.from_arrays(load_file(output.path / SPACE_FILE))
+        centered = space.centered(Encoder(run.input("encoder").path).stored(ids[rows]).vectors)
+        neighbors, plain, similarities = (column_matrix(table[name])[rows] for name in LISTS)
+        lists = node_of[neighbors], node_of[plain], similarities
+        run.neighborhoods[key] = Neighborhood(space, rows, node_of, centered, *lists), ids
+    return run.neighborhoods[key]
+
+
+def _save(folder: Path, hood: Neighborhood, ids: pd.Index) -> None:
+    """Images are named by their row in this same table, which is a tenth the size of ids."""
+    rows = hood.rows.astype(np.int32)
+    lists = rows[hood.neighbors], rows[hood.plain_neighbors], hood.plain_similarities
+    columns = {name: list_column(values[hood.node_of]) for name, values in zip(LISTS, lists, strict=True)}
+    table = pa.table({"image_id": pa.array(ids), "original": rows[hood.node_of], **columns})
+    pq.write_table(table, folder / "neighbors.parquet")
+    save_file(hood.space.arrays(), folder / SPACE_FILE)

@@ -1,0 +1,27 @@
+"""Stage 9: the gallery of the published version."""
+
+import shutil
+from pathlib import Path
+
+from covey.ops.curation.answers import Answers
+from covey.ops.report.page import write_report
+from covey.ops.stages.run import Run
+from covey.ops.store.files import replacing
+from covey.ops.store.outputs import Facts, Output
+
+CODE_VERSION = 1
+
+
+def build(run: Run) -> Output:
+    answers = Answers(run.collection)
+    run.inputs["assignments"] = answers.output
+
+    def make(folder: Path) -> Facts:
+        return write_report(answers, folder / "report.html")
+
+    key = [CODE_VERSION, answers.version.number, answers.output.fingerprint, len(answers.log)]
+    output = run.build("report", key, make)
+    with replacing(run.collection.report_path) as partial:
+        shutil.copyfile(output.path / "report.html", partial)
+    run.news["report"] = str(run.collection.report_path)
+    return output

@@ -1,0 +1,83 @@
+"""`covey.run`: the same job that the Dagster UI and the schedule launch."""
+
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from covey.ops.curation.answers import Answers
+from covey.ops.errors import InputError
+from covey.ops.images.sources import open_source
+from covey.ops.settings import read_config, refuse_unknown
+from covey.ops.stages.start import refuse_other_source, updated_settings
+from covey.ops.store.collection import Collection, default_name
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    name: str
+    version: int
+    assignments: pd.DataFrame  # One row for every source image.
+    report: Path
+    warnings: list[str]  # From the asset checks that failed.
+    stages: dict[str, dict[str, Any]]  # Each stage's metadata, as Dagster shows it.
+    dagster_run: str
+
+    def __repr__(self) -> str:
+        return f"Result({self.name!r}, version {self.version}, {len(self.assignments)} images)"
+
+
+def run(
+    source: str | os.PathLike[str] | None = None,
+    n_clusters: int | str | None = None,
+    *,
+    name: str | None = None,
+    config: str | os.PathLike[str] | None = None,
+    retrain: bool = False,
+    allow_shrink: bool = False,
+    **settings: Any,
+) -> Result:
+    """Cluster `source` and publish the result as a version of the collection `name`.
+
+    `settings` are those of docs/reference.md, such as `encoder`, `preset`, `labels` and `seed`.
+    They override the `config` file, which overrides what the collection has stored.
+    Bad input raises `covey.InputError`.
+    """
+    refuse_unknown(settings)
+    given = {"source": source, "n_clusters": n_clusters}
+    changes = read_config(Path(config)) if config else {}
+    changes |= settings | {key: value for key, value in given.items() if value is not None}
+    collection = _collection(name, changes.get("source"))
+    # Here as well as in the run, so that a slip is refused at once and leaves no record.
+    checked = updated_settings(collection, changes).model_dump(include=set(changes))
+    if collection.is_running:
+        print(f"Waiting for another run of {collection.name} to end.", file=sys.stderr)
+
+    from covey.pipelines.launch import launch
+
+    flags = {"retrain": retrain, "allow_shrink": allow_shrink}
+    launched = launch(collection.name, {**checked, **flags}, owns_name=name is not None)
+    version = collection.version(launched.facts["assignments"]["version"])
+    return Result(
+        collection.name,
+        version.number,
+        Answers(collection, version).table,
+        collection.report_path,
+        launched.warnings,
+        launched.facts,
+        launched.run_id,
+    )
+
+
+def _collection(name: str | None, source: Any) -> Collection:
+    if source is None and name is None:
+        raise InputError("Give a source, or the --name of a collection to run again.")
+    if name is not None:
+        return Collection.existing(name) if source is None else Collection(name)
+    location = open_source(str(source)).location
+    collection = Collection(default_name(location))
+    refuse_other_source(collection, location)
+    return collection

@@ -1,0 +1,36 @@
+"""The `covey` command. Exit status: 0 done, 2 bad input or usage, 1 anything else."""
+
+import importlib
+import os
+import signal
+import sys
+
+from covey.cli.arguments import parser
+from covey.ops.errors import Fault, InputError
+
+
+def main(argv: list[str] | None = None) -> int:
+    options = vars(parser().parse_args(argv))
+    module, command = options.pop("module"), options.pop("command")
+    # A shell's background jobs inherit an ignored SIGINT. A plain kill should tidy up too.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        getattr(importlib.import_module(f"covey.cli.{module}"), f"{command}_command")(**options)
+        sys.stdout.flush()
+    except InputError as error:
+        return _stop(str(error), 2)
+    except BrokenPipeError:  # As in `covey history NAME | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (Fault, OSError) as error:
+        return _stop(str(error), 1)
+    except KeyboardInterrupt:
+        return _stop("Interrupted. The work done so far is kept for the next run.", 1)
+    return 0
+
+
+def _stop(message: str, status: int) -> int:
+    from covey.cli.printing import plain
+
+    print(f"covey: {plain(message)}", file=sys.stderr)
+    return status

@@ -1,0 +1,115 @@
+"""The commands and their options. Nothing heavy is imported, so that help is instant."""
+
+from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction
+from collections.abc import Callable
+from typing import NoReturn
+
+SOURCE_HELP = "a folder, a .parquet or .csv file, or the name of a torchvision data set"
+CLUSTER_HELP = "a cluster's id or name"
+AddCommand = Callable[..., ArgumentParser]
+
+
+class OneLineParser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"covey: {message}. See `{self.prog} --help`.\n")
+
+
+def parser() -> ArgumentParser:
+    root = OneLineParser(
+        prog="covey", description="Sort unlabelled images into groups, and keep them sorted."
+    )
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def add(module: str, name: str, text: str, *, named: bool = True) -> ArgumentParser:
+        # An option that is left out must not override the stored setting with a default.
+        command = commands.add_parser(name, help=text, description=text, argument_default=SUPPRESS)
+        command.set_defaults(module=module)
+        if named:
+            command.add_argument("name", metavar="NAME", help="the collection")
+        return command
+
+    _running(add)
+    _correcting(add)
+    _keeping(add)
+    return root
+
+
+def _running(add: AddCommand) -> None:
+    demo = add("running", "demo", "run the whole chain on 1,797 digits, offline", named=False)
+    demo.add_argument("--out", metavar="FILE", help="write the assignments as .parquet or .csv")
+
+    run = add("running", "run", "cluster a source and publish the result", named=False)
+    run.add_argument("source", metavar="SOURCE", nargs="?", help=SOURCE_HELP)
+    run.add_argument("--name", help="the collection (default: from the source's name)")
+    run.add_argument("-k", dest="n_clusters", metavar="N|auto", help="clusters (default: auto)")
+    _encoder_options(run, "a timm name, an encoder's folder, or simclr to train one")
+    run.add_argument("--method", metavar="M", help="how first clusters are found (default: scan)")
+    run.add_argument("--labels", metavar="COLUMN|folders", help="true labels, for scoring only")
+    run.add_argument("--seed", metavar="N", help="the same seed gives the same result")
+    run.add_argument(
+        "--retrain",
+        action="store_true",
+        help="train the encoder again, and cluster without preferring the published version",
+    )
+    run.add_argument(
+        "--allow-shrink", action="store_true", help="confirm that most images were removed"
+    )
+    run.add_argument("--config", metavar="FILE", help="a YAML or JSON file with any settings")
+    run.add_argument("--out", metavar="FILE", help="write the assignments as .parquet or .csv")
+
+    embed = add("running", "embed", "write a vector for each image", named=False)
+    embed.add_argument("source", metavar="SOURCE", help=SOURCE_HELP)
+    embed.add_argument("--out", metavar="FILE", required=True, help="a .parquet file")
+    _encoder_options(embed, "a timm name or an encoder's folder")
+
+    assign = add("running", "assign", "place images with the published model; changes nothing")
+    assign.add_argument("source", metavar="SOURCE", help=SOURCE_HELP)
+    assign.add_argument("--out", metavar="FILE", required=True, help="a .parquet or .csv file")
+
+    ui = add("serving", "ui", "serve the review page, Dagster and MLflow on loopback", named=False)
+    for page, port in {"review": 8470, "dagster": 3000, "mlflow": 5000}.items():
+        text = f"default: {port}, or the next that is free"
+        ui.add_argument(f"--{page}-port", dest=page, type=int, metavar="N", help=text)
+
+
+def _encoder_options(command: ArgumentParser, kinds: str) -> None:
+    command.add_argument("--encoder", metavar="E", help=f"{kinds} (default: DINOv2-S)")
+    command.add_argument("--preset", metavar="fast|default|best", help="speed against accuracy")
+
+
+def _correcting(add: AddCommand) -> None:
+    rename = add("correcting", "rename", "give a cluster a name")
+    rename.add_argument("cluster", metavar="CLUSTER", help=CLUSTER_HELP)
+    rename.add_argument("text", metavar="TEXT", help="any text; empty removes the name")
+
+    merge = add("correcting", "merge", "merge clusters into the first one given")
+    merge.add_argument("clusters", metavar="CLUSTER", nargs="+", help=CLUSTER_HELP)
+
+    split = add("correcting", "split", "divide a cluster in two")
+    split.add_argument("cluster", metavar="CLUSTER", help=CLUSTER_HELP)
+
+    move = add("correcting", "move", "move images to a cluster, and keep them there")
+    move.add_argument("paths", metavar="PATH", nargs="+", help="as in the assignments, or a file")
+    move.add_argument("--to", metavar="CLUSTER", required=True, help=CLUSTER_HELP)
+
+    add("correcting", "undo", "take back the latest correction")
+
+
+def _keeping(add: AddCommand) -> None:
+    add("keeping", "list", "show the collections", named=False)
+    add("keeping", "history", "show the versions and what changed between them")
+
+    explain = add("keeping", "explain", "show where an image's answer came from")
+    explain.add_argument("path", metavar="PATH", help="as in the assignments, or a file")
+
+    rollback = add("keeping", "rollback", "publish an earlier version again")
+    rollback.add_argument("version", metavar="VERSION", type=int, help="from `covey history`")
+
+    prune = add("keeping", "prune", "delete old versions and whatever only they needed")
+    prune.add_argument("--keep", type=int, metavar="N", help="newest versions to keep (default: 3)")
+
+    schedule = add("keeping", "schedule", "have the Dagster daemon re-cluster a collection")
+    schedule.add_argument("cron", metavar="CRON|off", nargs="?", help="such as '0 3 * * *'")
+    schedule.add_argument(
+        "--watch", action=BooleanOptionalAction, help="place new images as they arrive"
+    )

@@ -1,0 +1,100 @@
+"""The commands that read a source: run, demo, embed and assign."""
+
+import os
+import time
+from typing import Any
+
+import pandas as pd
+
+from covey import api
+from covey.cli.printing import counted, print_table, say, warn
+from covey.ops.export.tables import table_target, write_table
+from covey.ops.images.datasets import DIGITS
+from covey.ops.settings import read_config, validated
+from covey.ops.stages.evaluation import TITLES
+from covey.ops.store.collection import Collection
+
+
+
+def run_command(out: str | None = None, **options: Any) -> None:
+    started = time.monotonic()
+    target = out and table_target(out, _source_of(options))
+    result = api.run(**options)
+    if target:
+        write_table(result.assignments, target)
+    _summarize(result, time.monotonic() - started)
+    if target:
+        say(f"Assignments: {target}")
+    say(f"Report: {result.report}")
+
+
+def demo_command(out: str | None = None) -> None:
+    from covey.ops.stages.start import refuse_other_source
+
+    refuse_other_source(Collection("demo"), DIGITS)
+    settings = {"encoder": "simclr", "n_clusters": 10, "keep_orientation": True}
+    run_command(out, source=DIGITS, name="demo", labels="label", **settings)
+
+
+def embed_command(out: str, **settings: Any) -> None:
+    from covey.ops.export.embeddings import write_embeddings
+
+    target = table_target(out, os.path.expanduser(settings["source"]), (".parquet",))
+    written, unreadable = write_embeddings(validated(settings), target)
+    if len(unreadable):
+        path, reason = unreadable.iloc[0]
+        warn(f"Left out {counted(len(unreadable), 'unreadable file')}, such as {path}: {reason}.")
+    say(f"Wrote {counted(written, 'vector')} to {target}")
+
+
+def assign_command(name: str, source: str, out: str) -> None:
+    from covey.curator import Curator
+
+    curator = Curator(name)
+    table_target(out, curator.settings.source)
+    target = table_target(out, os.path.expanduser(source))
+    table = curator.assign(source)
+    write_table(table, target)
+    say(f"{_counts(table)}.")
+    say(f"Assignments: {target}")
+
+
+def _source_of(options: dict[str, Any]) -> str | None:
+    source = options.get("source") or (
+        "config" in options and read_config(options["config"]).get("source")
+    )
+    if source:
+        return os.path.expanduser(str(source))
+    stored = Collection(options["name"]).settings if "name" in options else None
+    return stored.source if stored else None
+
+
+def _counts(table: pd.DataFrame) -> str:
+    status = table["status"].value_counts()
+    clusters = table["cluster"][table["cluster"] >= 0].nunique()
+    parts = [f"{counted(status.get('clustered', 0), 'image')} in {counted(clusters, 'cluster')}"]
+    parts += [f"{status[kind]:,} {kind}" for kind in ("unknown", "unreadable") if kind in status]
+    return ", ".join(parts)
+
+
+def _summarize(result: api.Result, seconds: float) -> None:
+    facts, table = result.stages["assignments"], result.assignments
+    state = "" if facts["is_new_version"] else ", unchanged"
+    say(f"{result.name} version {result.version}{state}: {_counts(table)} ({seconds:.0f} s).")
+    copies, near = table["duplicate_of"].count(), table["near_duplicate_of"].count()
+    passed_over = result.stages["images"]["passed_over"]
+    notes = [f"Quality {facts['quality']:.2f}, without labels"]
+    notes += [f"{copies:,} exact and {near:,} near copies"] if copies or near else []
+    notes += [f"passed over {passed_over:,} hidden or not images"] if passed_over else []
+    say("; ".join(notes) + ".")
+    if facts["changes"]:
+        say(f"Changes: {facts['changes']}.")
+    rows = [
+        [title, *(f"{facts[f'{stage}_{score}']:.3f}" for score in ("acc", "nmi", "ari"))]
+        for stage, title in TITLES.items()
+        if f"{stage}_acc" in facts
+    ]
+    if rows:
+        print_table([["", "ACC", "NMI", "ARI"], *rows], "  ")
+    for warning in result.warnings:
+        warn(warning)

@@ -1,0 +1,93 @@
+"""`covey.Curator`: corrections, new images and versions of one collection."""
+
+import os
+from collections.abc import Iterable
+
+import pandas as pd
+
+from covey.ops.curation import edits, upkeep
+from covey.ops.curation.answers import Answers
+from covey.ops.curation.corrections import Correction
+from covey.ops.errors import Fault
+from covey.ops.settings import Settings
+from covey.ops.store.collection import Collection
+
+PathLike = str | os.PathLike[str]
+
+
+class Curator:
+    """A published collection. A cluster is given by its id or its name.
+
+    Every change shows at once in `assignments`, `assign`, the report and MLflow's champion.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.collection = Collection.existing(name)
+        self.collection.require_published()
+
+    @property
+    def settings(self) -> Settings:
+        return self.collection.settings or self.collection.require_published().settings
+
+    @property
+    def assignments(self) -> pd.DataFrame:
+        return Answers(self.collection).table
+
+    def assign(self, source: PathLike) -> pd.DataFrame:
+        """Place the images of `source` with the published model. Nothing is stored."""
+        from covey.ops.curation.model import PublishedModel
+        from covey.ops.images.entries import require_images
+        from covey.ops.images.sources import open_source
+
+        opened = open_source(source)
+        images = opened.scan()
+        if images.empty:
+            require_images(opened, images)
+        return PublishedModel.of(Answers(self.collection)).assign(opened, images)
+
+    def rename(self, cluster: int | str, text: str) -> Correction:
+        return self._shown(edits.rename(self.collection, cluster, text))
+
+    def merge(self, *clusters: int | str) -> Correction:
+        """The first cluster absorbs the others."""
+        return self._shown(edits.merge(self.collection, clusters))
+
+    def split(self, cluster: int | str) -> Correction:
+        """The smaller part gets a new id, which is the result's `cluster`."""
+        return self._shown(edits.split(self.collection, cluster))
+
+    def move(self, paths: PathLike | Iterable[PathLike], to: int | str) -> Correction:
+        listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+        answers = Answers(self.collection)
+        ids = [answers.row_of(os.fspath(path), readable=True)["image_id"] for path in listed]
+        return self._shown(edits.move(self.collection, ids, to))
+
+    def undo(self) -> Correction:
+        """Take back the latest correction that is in force, and return it."""
+        return self._shown(edits.undo(self.collection))
+
+    def rollback(self, version: int) -> None:
+        upkeep.rollback(self.collection, version)
+        self.refresh()
+
+    def prune(self, keep: int = 3) -> upkeep.Pruned:
+        from covey.assets.registry import drop_pruned_models
+
+        pruned = upkeep.prune(self.collection, keep)
+        drop_pruned_models(self.collection)
+        return pruned
+
+    def refresh(self) -> None:
+        """Bring the stored report and MLflow's champion up to date with the collection."""
+        from covey.assets.registry import update_champion
+        from covey.ops.report.page import refresh_report
+
+        refresh_report(self.collection)
+        try:
+            update_champion(self.collection)
+        except Fault as error:
+            raise Fault(f"The change is saved, and the next run will tell MLflow. {error}") from error
+
+    def _shown(self, correction: Correction) -> Correction:
+        self.refresh()
+        return correction
