@@ -19,7 +19,16 @@ if TYPE_CHECKING:
 
 ALIAS = "champion"
 # Not covey itself: that name on the package index is another project's.
-REQUIREMENTS = ("mlflow", "numpy", "onnxruntime", "pandas", "pillow", "safetensors", "timm", "torch")
+REQUIREMENTS = (
+    "mlflow",
+    "numpy",
+    "onnxruntime",
+    "pandas",
+    "pillow",
+    "safetensors",
+    "timm",
+    "torch",
+)
 
 
 def model_name(collection: Collection) -> str:

@@ -53,7 +53,10 @@ def _config_field(info: FieldInfo) -> dg.Field:
 
 CONFIG = {
     **{name: _config_field(info) for name, info in Settings.model_fields.items()},
-    **{name: dg.Field(bool, is_required=False, description=text) for name, text in RUN_FLAGS.items()},
+    **{
+        name: dg.Field(bool, is_required=False, description=text)
+        for name, text in RUN_FLAGS.items()
+    },
 }
 
 

@@ -18,7 +18,7 @@ def stage_asset(stage: str, deps: list[str], kinds: set[str], text: str) -> dg.A
         check_specs=check_specs(stage),
         required_resource_keys={"collection"},
     )
-    def asset(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
+    def asset(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
         return materialize(context, stage)
 
     return asset

@@ -7,7 +7,14 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cronsim import CronSim, CronSimError
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from covey.ops.errors import InputError, first_line
 
@@ -98,7 +105,9 @@ def validated(values: Mapping[str, Any]) -> Settings:
         message = fault["msg"].removeprefix("Value error, ")
         if fault["type"] == "missing":
             raise InputError("A new collection needs a source. Give one.") from None
-        where = f"{fault['loc'][0]} cannot be {fault['input']!r}" if fault["loc"] else "Bad settings"
+        where = (
+            f"{fault['loc'][0]} cannot be {fault['input']!r}" if fault["loc"] else "Bad settings"
+        )
         raise InputError(f"{where}: {message[0].lower()}{message[1:]}.") from None
 
 

@@ -17,7 +17,9 @@ from covey.pipelines.jobs import cluster, place
 WAITING = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING]
 
 
-@dg.schedule(job=cluster, cron_schedule="* * * * *", default_status=dg.DefaultScheduleStatus.RUNNING)
+@dg.schedule(
+    job=cluster, cron_schedule="* * * * *", default_status=dg.DefaultScheduleStatus.RUNNING
+)
 def recluster(context: dg.ScheduleEvaluationContext) -> Iterator[dg.RunRequest]:
     """Each minute, re-cluster the collections whose own cron time has come, or was missed."""
     for collection in Collection.all():

@@ -69,5 +69,9 @@ def launch(
             made.asset_key.path[-1]: {name: entry.value for name, entry in made.metadata.items()}
             for made in materializations
         },
-        [check.description or "" for check in result.get_asset_check_evaluations() if not check.passed],
+        [
+            check.description or ""
+            for check in result.get_asset_check_evaluations()
+            if not check.passed
+        ],
     )

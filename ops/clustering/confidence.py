@@ -27,11 +27,8 @@ def confidence(
     return np.clip(np.sqrt(probability * (0.1 + 0.9 * agreement)) / remoteness**8, 0, 1)
 
 
-def node_confidence(
-    hood: Neighborhood, labels: np.ndarray, head: Head, points: np.ndarray | None = None
-) -> np.ndarray:
-    """`points` are what the head reads, if not the neighborhood's own."""
-    probability = head.probability_of(hood.points if points is None else points, labels)
+def node_confidence(hood: Neighborhood, labels: np.ndarray, head: Head) -> np.ndarray:
+    probability = head.probability_of(hood.points, labels)
     # A cluster of four cannot fill ten places, so only as many count as it could fill.
     places = np.clip(np.bincount(labels)[labels] - 1, 1, CLOSE_NEIGHBORS)
     close = hood.plain_neighbors

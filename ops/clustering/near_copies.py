@@ -78,7 +78,11 @@ class _PairTest:
         contrast = a.var(axis=1).mean(axis=1) + b.var(axis=1).mean(axis=1)
         # 0 for the same layout of light and dark, and about 1 for unrelated ones.
         changed = (a - b).var(axis=1).mean(axis=1) / (contrast + 1e-5)
-        spacing = np.maximum(np.minimum(self.spacing[first], self.spacing[second]), self.usual_spacing)
+        spacing = np.maximum(
+            np.minimum(self.spacing[first], self.spacing[second]), self.usual_spacing
+        )
         resaved = (changed <= 0.005) & (recolored <= 0.02) & (distance <= 0.3)
-        burst = (changed <= 0.15) & (recolored <= 0.12) & (distance <= np.minimum(0.1, 0.2 * spacing))
+        burst = (
+            (changed <= 0.15) & (recolored <= 0.12) & (distance <= np.minimum(0.1, 0.2 * spacing))
+        )
         return resaved | burst

@@ -1,6 +1,6 @@
 """A collection as clustering sees it: one node for each picture, and its neighbors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -23,26 +23,49 @@ class Neighborhood:
     rows: np.ndarray  # Of the input vectors.
     node_of: np.ndarray  # For each input vector.
     centered: np.ndarray
-    neighbors: np.ndarray
+    neighbors: np.ndarray  # Among `points`.
+    # Among `centered`. Stretching flatters any clustering, so quality is judged on these.
+    plain_neighbors: np.ndarray
+    plain_similarities: np.ndarray
 
     @classmethod
     def of(
-        cls, vectors: np.ndarray, sketches: np.ndarray | None = None, pixels: np.ndarray | None = None
+        cls,
+        vectors: np.ndarray,
+        sketches: np.ndarray | None = None,
+        pixels: np.ndarray | None = None,
     ) -> "Neighborhood":
         space = Space.around(vectors)
         centered = space.centered(vectors)
-        neighbors = nearest_neighbors(centered, 20)[0]
-        originals = find_originals(vectors, neighbors, sketches, pixels)
+        plain = _nearest(centered, 2 * CLOSE_NEIGHBORS)
+        originals = find_originals(vectors, plain[0], sketches, pixels)
         rows, node_of = np.unique(originals, return_inverse=True)
         if len(rows) < len(vectors):
             space = Space.around(vectors[rows])
             centered = space.centered(vectors[rows])
-        if len(rows) >= LEAST_TO_STRETCH:
-            sample = centered[spread_sample(len(rows), SAMPLE)]
-            if len(sample) < len(vectors):
-                neighbors = nearest_neighbors(sample, CLOSE_NEIGHBORS)[0]
-            space = space.fitted_to(sample, neighbors[:, : min(CLOSE_NEIGHBORS, len(rows) // 20)])
-        return cls(space, rows, node_of, centered, _neighbors(space.stretched(centered)))
+            plain = _nearest(centered, CLOSE_NEIGHBORS)
+        return cls.around(space, centered, plain, rows, node_of)
+
+    @classmethod
+    def around(
+        cls,
+        space: Space,
+        centered: np.ndarray,
+        plain: tuple[np.ndarray, np.ndarray] | None = None,
+        *rows_and_nodes: np.ndarray,
+    ) -> "Neighborhood":
+        """For vectors that are centered in `space`, which is fitted to them afresh."""
+        close, similarities = (
+            part[:, :CLOSE_NEIGHBORS].copy()
+            for part in plain or _nearest(centered, CLOSE_NEIGHBORS)
+        )
+        if len(centered) >= LEAST_TO_STRETCH:
+            sample = centered[spread_sample(len(centered), SAMPLE)]
+            pairs = close if len(sample) == len(centered) else _nearest(sample, CLOSE_NEIGHBORS)[0]
+            space = space.fitted_to(sample, pairs[:, : len(centered) // 20])
+        rows, node_of = rows_and_nodes or (np.arange(len(centered)),) * 2
+        neighbors = _nearest(space.stretched(centered), NEIGHBORS)[0]
+        return cls(space, rows, node_of, centered, neighbors, close, similarities)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -51,9 +74,18 @@ class Neighborhood:
     def points(self) -> np.ndarray:
         return self.space.stretched(self.centered)
 
-    def close(self, n_clusters: int) -> np.ndarray:
+    @cached_property
+    def covariance(self) -> np.ndarray:
+        mean, total = self.points.mean(axis=0, dtype=np.float64), np.zeros(())
+        for start in range(0, len(self), SAMPLE):
+            block = self.points[start : start + SAMPLE] - mean
+            total = total + block.T @ block
+        return total / len(self)
+
+    def close(self, n_clusters: int, *, plain: bool = False) -> np.ndarray:
         """As many neighbors as clusters of the mean size could hold with room to spare."""
-        return self.neighbors[:, : np.clip(len(self) // (2 * n_clusters), 1, CLOSE_NEIGHBORS)]
+        count = np.clip(len(self) // (2 * n_clusters), 1, CLOSE_NEIGHBORS)
+        return (self.plain_neighbors if plain else self.neighbors)[:, :count]
 
     def sample(self, size: int = SAMPLE) -> tuple["Neighborhood", np.ndarray]:
         """At most `size` nodes with neighbors among themselves, and which nodes they are."""
@@ -61,8 +93,16 @@ class Neighborhood:
         if len(nodes) == len(self):
             return self, nodes
         centered, every = self.centered[nodes], np.arange(size)
-        neighbors = _neighbors(self.space.stretched(centered))
-        return Neighborhood(self.space, every, every, centered, neighbors), nodes
+        neighbors = _nearest(self.space.stretched(centered), NEIGHBORS)[0]
+        plain = _nearest(centered, CLOSE_NEIGHBORS)
+        return Neighborhood(self.space, every, every, centered, neighbors, *plain), nodes
+
+    def moved_to(self, centered: np.ndarray) -> "Neighborhood":
+        """The same nodes and space, as another network sees them."""
+        neighbors = _nearest(self.space.stretched(centered), NEIGHBORS)[0]
+        close, similarities = _nearest(centered, CLOSE_NEIGHBORS)
+        plain = {"plain_neighbors": close, "plain_similarities": similarities}
+        return replace(self, centered=centered, neighbors=neighbors, **plain)
 
 
 def spread_sample(count: int, size: int) -> np.ndarray:
@@ -70,6 +110,7 @@ def spread_sample(count: int, size: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).permutation(count)[:size])
 
 
-def _neighbors(points: np.ndarray) -> np.ndarray:
-    # A lone node is its own neighbor, so that no later step meets an empty list.
-    return nearest_neighbors(points, NEIGHBORS)[0] if len(points) > 1 else np.zeros((1, 1), int)
+def _nearest(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    if len(points) == 1:  # It is its own neighbor, so that no later step meets an empty list.
+        return np.zeros((1, 1), int), np.ones((1, 1), np.float32)
+    return nearest_neighbors(points, count)

@@ -11,7 +11,11 @@ LEAST_SHARE = 0.4  # Of every cluster.
 
 
 def local_consistency(
-    labels: np.ndarray, probability: np.ndarray, neighbors: np.ndarray, share: float, threshold: float
+    labels: np.ndarray,
+    probability: np.ndarray,
+    neighbors: np.ndarray,
+    share: float,
+    threshold: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """SPICE's rule: how many of an image and its neighbors agree, and whether it is reliable."""
     agreeing = 1 + (labels[neighbors] == labels[:, None]).sum(axis=1)
@@ -32,8 +36,10 @@ def choose_pseudo_labels(
     neighbors: np.ndarray,
     moved: np.ndarray | None = None,
 ) -> PseudoLabels:
-    """SPICE cuts every cluster down to the poorest one. Here the poor ones are topped up instead."""
-    agreeing, reliable = local_consistency(labels, probability, neighbors, AGREEING_SHARE, CONFIDENT)
+    """SPICE cuts every cluster down to the poorest one. Here the poor ones are topped up."""
+    agreeing, reliable = local_consistency(
+        labels, probability, neighbors, AGREEING_SHARE, CONFIDENT
+    )
     merit = agreeing + probability
     moved = np.zeros(len(labels), bool) if moved is None else moved
     # A person has said that an image like these belongs elsewhere, so these are in doubt too.

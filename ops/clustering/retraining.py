@@ -47,7 +47,9 @@ def retrain_head(
     return retrain(head, pseudo, VectorViews(hood.points, hood.close(len(head))), seed)
 
 
-def rejection(hood: Neighborhood, before: np.ndarray, after: np.ndarray, *, scored: bool = True) -> str:
+def rejection(
+    hood: Neighborhood, before: np.ndarray, after: np.ndarray, *, scored: bool = True
+) -> str:
     """Why retraining should not be published, or nothing if it should."""
     sizes = np.bincount(before)
     if lost := int((np.bincount(after, minlength=len(sizes)) < sizes / 4).sum()):

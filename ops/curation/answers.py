@@ -154,7 +154,9 @@ def assignments_table(
         {
             "path": images["path"],
             "image_id": images["image_id"],
-            "status": np.select([reason.notna(), is_unknown], ["unreadable", "unknown"], "clustered"),
+            "status": np.select(
+                [reason.notna(), is_unknown], ["unreadable", "unknown"], "clustered"
+            ),
             "cluster": cluster,
             "cluster_name": cluster.map(names).astype("str"),
             "confidence": member["confidence"].where(cluster >= 0, 0.0),

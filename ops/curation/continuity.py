@@ -4,10 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.sparse.csgraph import connected_components
 
+from covey.ops.clustering.confidence import FAMILIAR_NEIGHBORS, familiarity
+from covey.ops.clustering.graph import neighbor_graph
 from covey.ops.clustering.head import Head
-from covey.ops.clustering.neighborhood import Neighborhood
-from covey.ops.clustering.scoring import level_score, partition_score
+from covey.ops.clustering.neighborhood import SAMPLE, Neighborhood, spread_sample
+from covey.ops.clustering.scoring import graph_score, level_score, partition_score
+from covey.ops.clustering.search import search
 from covey.ops.curation.corrections import Wishes
 from covey.ops.curation.matching import inherited_ids, shared_members
 
@@ -18,7 +22,9 @@ CHANGE_COST = 1.0
 # An earlier image leaves its cluster only when the head finds another this much likelier.
 RELUCTANCE = 4.0
 COLLAPSED = 0.5
-CLEARLY_WORSE = 0.1
+CLEARLY_WORSE = 0.15
+LEAST_BORN = 8
+STRANGE_PERCENTILE = 10
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,9 @@ class Earlier:
     wishes: Wishes
 
     @classmethod
-    def of(cls, hood: Neighborhood, ids: pd.Index, published: pd.Series, wishes: Wishes) -> "Earlier":
+    def of(
+        cls, hood: Neighborhood, ids: pd.Index, published: pd.Series, wishes: Wishes
+    ) -> "Earlier":
         """`ids` name the neighborhood's input vectors. A near-copy can speak for its original."""
         clusters, moved = np.full(len(hood), -1), np.zeros(len(hood), bool)
         by_row = published.reindex(ids, fill_value=-1).to_numpy()
@@ -71,14 +79,51 @@ def carry_on(
     if not auto:
         return fresh if worth(fresh) > worth(best) else best
     # One change at a time, so that a new kind of image gets a cluster and the rest stay put.
+    for number, group in enumerate(_new_kinds(hood, earlier)):
+        best = np.where(group, 2 * UNNUMBERED + number, best)
     steps = [fresh == born for born in np.unique(fresh[fresh >= UNNUMBERED])]
-    steps += [best == ended for ended in np.setdiff1d(best, fresh)]
+    steps += [best == ended for ended in np.setdiff1d(best[best < UNNUMBERED], fresh)]
     best_worth = worth(best)
     for nodes in steps:
         candidate = np.where(nodes, fresh, best)
         if (candidate_worth := worth(candidate)) > best_worth:
             best, best_worth = candidate, candidate_worth
-    return fresh if worth(fresh) > best_worth else best
+    has_births = (best >= 2 * UNNUMBERED).any()
+    return fresh if worth(fresh) > best_worth and not has_births else best
+
+
+def _new_kinds(hood: Neighborhood, earlier: Earlier) -> list[np.ndarray]:
+    """Masks of the groups that hold mostly new images, like each other and unlike the earlier ones.
+
+    A group also takes in the few of its kind that came early and were given another cluster.
+    """
+    new = np.flatnonzero(~earlier.known)
+    if len(new) < LEAST_BORN:
+        return []
+    known = hood.centered[earlier.known][spread_sample(earlier.known.sum(), SAMPLE)]
+    usual = familiarity(
+        search(known, known, FAMILIAR_NEIGHBORS + 1)[1][:, min(1, len(known) - 1) :]
+    )
+    familiar = familiarity(search(known, hood.centered[new], FAMILIAR_NEIGHBORS)[1])
+    is_strange = np.isin(
+        np.arange(len(hood)), new[familiar < np.percentile(usual, STRANGE_PERCENTILE)]
+    )
+    close = hood.neighbors[:, :FAMILIAR_NEIGHBORS]
+    is_core = is_strange & ((~earlier.known)[close].mean(axis=1) > 0.5)
+    among_cores = neighbor_graph(close, is_core[:, None] & is_core[close])
+    among_cores.eliminate_zeros()
+    component = connected_components(among_cores)[1]
+    is_free = ~earlier.moved & ~np.isin(earlier.clusters, list(earlier.wishes.shaped))
+    groups = []
+    for label in np.flatnonzero(np.bincount(component) >= LEAST_BORN // 2):
+        group = component == label
+        for _ in range(3):
+            group |= is_free & (group[close].mean(axis=1) > 0.5)
+        keeps_to_itself = group[close[group]].mean() >= 0.75
+        if group.sum() >= LEAST_BORN and keeps_to_itself and earlier.known[group].mean() < 0.5:
+            groups.append(group)
+            is_free &= ~group
+    return groups
 
 
 def with_earlier_ids(
@@ -88,14 +133,18 @@ def with_earlier_ids(
     wishes = earlier.wishes
     targets = set(wishes.pins.values())
     inherited = inherited_ids(earlier.clusters, fresh, set(wishes.names) | targets)
-    clusters = np.array([inherited.get(new, new + UNNUMBERED) for new in range(fresh.max() + 1)])[fresh]
+    clusters = np.array([inherited.get(new, new + UNNUMBERED) for new in range(fresh.max() + 1)])[
+        fresh
+    ]
     wanted = targets | set(wishes.names) if keep_named else targets
     kept = np.isin(earlier.clusters, list(wishes.shaped | (wanted - set(inherited.values()))))
     if kept.any():
         # A fresh cluster that mostly covers kept ones is their double: its other nodes are placed.
         covered = pd.Series(kept[earlier.known]).groupby(clusters[earlier.known]).mean()
         doubles = covered.index[covered > 0.5]
-        clusters = np.where(kept, earlier.clusters, np.where(np.isin(clusters, doubles), -1, clusters))
+        clusters = np.where(
+            kept, earlier.clusters, np.where(np.isin(clusters, doubles), -1, clusters)
+        )
     return _filled(hood, np.where(earlier.moved, earlier.clusters, clusters))
 
 
@@ -103,7 +152,6 @@ def settle(
     hood: Neighborhood,
     first: np.ndarray,
     head: Head,
-    points: np.ndarray,
     stayed: np.ndarray,
     shaped: np.ndarray,
     moved: np.ndarray,
@@ -113,6 +161,7 @@ def settle(
     Those that `stayed` in their published cluster leave it reluctantly. Those in a cluster that a
     person `shaped` leave it only after a neighbor that a person `moved`, which never leaves.
     """
+    points = hood.points
     labels = head.predict(points)
     odds = head.probability_of(points, labels) / (head.probability_of(points, first) + 1e-12)
     close = hood.close(len(head))
@@ -120,7 +169,7 @@ def settle(
     return np.where(moved | (stayed & ~follows & (shaped | (odds < RELUCTANCE))), first, labels)
 
 
-def reason_to_hold_back(hood: Neighborhood, clusters: np.ndarray, earlier: Earlier, *, auto: bool) -> str:
+def reason_to_hold_back(hood: Neighborhood, clusters: np.ndarray, earlier: Earlier) -> str:
     """Why `clusters` must not replace the published ones, or nothing. Both are judged on `hood`."""
     counts = shared_members(earlier.clusters, clusters)
     if counts.empty:
@@ -128,8 +177,7 @@ def reason_to_hold_back(hood: Neighborhood, clusters: np.ndarray, earlier: Earli
     before, after = (_effective_count(counts.sum(axis=axis).to_numpy()) for axis in (1, 0))
     if after <= COLLAPSED * before:
         return f"it packs the earlier images into about {after:.0f} cluster(s), from {before:.0f}"
-    score = level_score if auto else partition_score
-    new, old = (score(hood, compact(labels)) for labels in (clusters, earlier.extended(hood)))
+    new, old = (graph_score(hood, compact(labels)) for labels in (clusters, earlier.extended(hood)))
     if new < old - CLEARLY_WORSE:
         return f"its label-free score is {new:.2f}, against {old:.2f} for the published one"
     return ""

@@ -80,7 +80,9 @@ class CorrectionLog:
                     if cluster in entry.sources:
                         wishes.pins[image_id] = entry.cluster
                 for source in entry.sources:
-                    if (name := wishes.names.pop(source, "")) and not wishes.names.get(entry.cluster):
+                    if (name := wishes.names.pop(source, "")) and not wishes.names.get(
+                        entry.cluster
+                    ):
                         wishes.names[entry.cluster] = name
         wishes.names = {cluster: name for cluster, name in wishes.names.items() if name}
         return wishes

@@ -44,7 +44,9 @@ def cluster_by_version(collection: Collection, image_id: object) -> dict[int, in
     clusters = {}
     for version in collection.versions():
         path = collection.output(version, "assignments").path / "members.parquet"
-        found = pd.read_parquet(path, columns=["cluster"], filters=[("image_id", "==", str(image_id))])
+        found = pd.read_parquet(
+            path, columns=["cluster"], filters=[("image_id", "==", str(image_id))]
+        )
         clusters[version.number] = int(found["cluster"].iloc[0]) if len(found) else None
     return clusters
 

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
-LEAST_SHARE = 0.25  # Of a cluster's members, for their going somewhere to count as a split or merge.
+LEAST_SHARE = (
+    0.25  # Of a cluster's members, for their going somewhere to count as a split or merge.
+)
 
 
 def shared_members(before: np.ndarray, after: np.ndarray) -> pd.DataFrame:
@@ -29,7 +31,9 @@ def inherited_ids(before: np.ndarray, after: np.ndarray, preferred: set[int]) ->
     alike = shared >= LEAST_SHARE * np.minimum(shared.sum(axis=1)[:, None], shared.sum(axis=0))
     worth = alike * shared + (mostly_went & counts.index.isin(preferred)[:, None]) * shared.sum()
     pairs = zip(*linear_sum_assignment(worth, maximize=True), strict=True)
-    return {int(counts.columns[new]): int(counts.index[old]) for old, new in pairs if worth[old, new]}
+    return {
+        int(counts.columns[new]): int(counts.index[old]) for old, new in pairs if worth[old, new]
+    }
 
 
 @dataclass(frozen=True)

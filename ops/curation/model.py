@@ -34,7 +34,7 @@ ROWS_AT_ONCE = 1024
 def save_model(
     folder: Path, space: Space, head: Head, centered: np.ndarray, nodes: pd.DataFrame
 ) -> None:
-    """`nodes` is by image id, with each one's `cluster`, levels, and `class`: its row of the head."""
+    """`nodes` is by image id, with `cluster`, the levels, and `class`: its row of the head."""
     # New images are compared with a sample, in which even the smallest cluster is present.
     in_sample = np.isin(np.arange(len(nodes)), spread_sample(len(nodes), SAMPLE))
     kept = in_sample | (nodes.groupby("class").cumcount() < 2 * CLOSE_NEIGHBORS).to_numpy()
@@ -44,7 +44,9 @@ def save_model(
         least = least_familiarity(familiarity(nearest_neighbors(references, FAMILIAR_NEIGHBORS)[1]))
     arrays = {"references": references, "least_familiarity": np.array([least], np.float32)}
     save_file({**space.arrays(), **head.arrays(), **arrays}, folder / MODEL_FILE)
-    nodes.loc[kept, ["class", "cluster", "coarser", "finer"]].to_parquet(folder / "references.parquet")
+    nodes.loc[kept, ["class", "cluster", "coarser", "finer"]].to_parquet(
+        folder / "references.parquet"
+    )
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,7 @@ class PublishedModel:
         lengths = set(distinct(images)["width"]) if self.takes_vectors else set()
         if lengths - {self.dimensions}:
             raise InputError(
-                f"These vectors have {max(lengths)} values, and the model's have {self.dimensions}. "
+                f"These vectors have {max(lengths)} values, and the model's {self.dimensions}. "
                 "Make them with the same encoder."
             )
 
@@ -124,7 +126,9 @@ class PublishedModel:
 
     def most_similar(self, vector: np.ndarray, count: int) -> pd.DataFrame:
         rows, similarities = search(self._centered, self._space.centered(vector[None]), count)
-        return pd.DataFrame({"image_id": self.references.index[rows[0]], "similarity": similarities[0]})
+        return pd.DataFrame(
+            {"image_id": self.references.index[rows[0]], "similarity": similarities[0]}
+        )
 
     def _place(self, vectors: np.ndarray) -> pd.DataFrame:
         head, classes = Head.from_arrays(self._arrays), self.references["class"].to_numpy()

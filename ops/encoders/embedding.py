@@ -76,7 +76,10 @@ class Encoder:
         for batch in batches:
             waiting.append(batch)
             bar.update(len(batch.ids))
-            if len(waiting) * BATCH_SIZE >= SHARD_ROWS or time.monotonic() > written + SHARD_SECONDS:
+            if (
+                len(waiting) * BATCH_SIZE >= SHARD_ROWS
+                or time.monotonic() > written + SHARD_SECONDS
+            ):
                 self.store.append(joined(waiting))
                 waiting, written = [], time.monotonic()
         if waiting:

@@ -43,7 +43,7 @@ def train_encoder(
 
 
 def _side(contents: pd.DataFrame, on_gpu: bool, is_pretrained: bool) -> int:
-    """Near the images' own size, within what the device can afford. 112 suits patches of 14 and 16."""
+    """Near the images' own size, if the device can afford it. 112 suits patches of 14 and 16."""
     if is_pretrained:
         return 224 if on_gpu else 112
     usual = np.median(np.minimum(contents["width"], contents["height"]))

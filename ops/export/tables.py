@@ -36,4 +36,6 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
             name: table[name].str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
             for name in table.select_dtypes("str")
         }
-        table.assign(**text).to_csv(partial, index=False, encoding="utf-8-sig", lineterminator="\r\n")
+        table.assign(**text).to_csv(
+            partial, index=False, encoding="utf-8-sig", lineterminator="\r\n"
+        )

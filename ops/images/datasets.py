@@ -65,7 +65,9 @@ def _torchvision(name: str, folder: Path) -> Iterable[tuple[Image.Image, Any]] |
     import torchvision.datasets
 
     wanted, _, split = name.partition(":")
-    kinds = {key.lower(): getattr(torchvision.datasets, key) for key in torchvision.datasets.__all__}
+    kinds = {
+        key.lower(): getattr(torchvision.datasets, key) for key in torchvision.datasets.__all__
+    }
     kind = kinds.get(wanted.replace("-", "").replace("_", ""))
     parameters = inspect.signature(kind).parameters if kind else {}
     if kind is None or "download" not in parameters:

@@ -9,11 +9,14 @@ from covey.ops.progress import progress_bar
 from covey.ops.store.home import home
 
 # A file named like this gets a row even if it cannot be read. Others must look like an image.
-IMAGE_SUFFIXES = frozenset(
-    ".jpg .jpeg .jpe .jfif .png .apng .webp .gif .bmp .tif .tiff .heic .heif .avif .mpo .ppm .pgm "
-    ".jp2 .jxl .psd .dng .cr2 .cr3 .nef .arw .orf .raf .rw2".split()  # noqa: SIM905
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".webp", ".gif", ".bmp", ".tif", ".tiff"),
+    *(".heic", ".heif", ".avif", ".mpo", ".ppm", ".pgm", ".jp2", ".jxl", ".psd"),
+    *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2"),
 )
-SYSTEM_FOLDERS = frozenset({"@eadir", "@recycle", "#recycle", "#snapshot", "$recycle.bin", "__macosx"})
+SYSTEM_FOLDERS = frozenset(
+    {"@eadir", "@recycle", "#recycle", "#snapshot", "$recycle.bin", "__macosx"}
+)
 
 
 class Folder(Source):

@@ -132,7 +132,8 @@ class ParquetTable(Table):
         feature = metadata.get("info", {}).get("features", {}).get(column)
         names = dict(enumerate(feature.get("names", []))) if isinstance(feature, dict) else {}
         return [
-            None if value is None or value != value or (names and value == -1)
+            None
+            if value is None or value != value or (names and value == -1)
             else str(names.get(value, value) if names else value)
             for value in self._values(column)
         ]
@@ -228,7 +229,9 @@ def _key(name: str) -> str:
 def _header_and_rows(text: str, path: Path) -> tuple[list[str], list[list[str]]]:
     """The header is the first row with a `path` cell, under whichever delimiter shows one."""
     for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+        reader = csv.reader(
+            io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
+        )
         rows = [row for row in reader if any(cell.strip() for cell in row)]
         for position, header in enumerate(rows[:50]):
             if "path" not in map(_key, header):

@@ -36,12 +36,21 @@ class FixMatch(Method):
     cumulative: Tensor
 
     def __init__(
-        self, backbone: nn.Module, head: nn.Module, examples: Tensor, labels: Tensor, weights: Tensor
+        self,
+        backbone: nn.Module,
+        head: nn.Module,
+        examples: Tensor,
+        labels: Tensor,
+        weights: Tensor,
     ) -> None:
         super().__init__(backbone)
         self.head = head
         cumulative = (weights.double().cumsum(0) / weights.double().sum())[:-1]
-        for name, value in {"examples": examples, "labels": labels, "cumulative": cumulative}.items():
+        for name, value in {
+            "examples": examples,
+            "labels": labels,
+            "cumulative": cumulative,
+        }.items():
             self.register_buffer(name, value, persistent=False)
 
     def train(self, mode: bool = True) -> "FixMatch":

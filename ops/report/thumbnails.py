@@ -16,7 +16,9 @@ SHEET_FILE = "contact_sheet.jpg"
 SHEET_TILE = 56
 
 
-def thumbnails(source: Source, images: pd.DataFrame, ids: list[str], side: int) -> dict[str, np.ndarray]:
+def thumbnails(
+    source: Source, images: pd.DataFrame, ids: list[str], side: int
+) -> dict[str, np.ndarray]:
     """Square pixels for those of `ids` that can still be read. Vectors have no pictures."""
     if source.holds_vectors:
         return {}

@@ -45,7 +45,9 @@ def build(run: Run) -> Output:
     is_new = not published or published.stages["assignments"] != output.fingerprint
     if is_new:
         stages = {name: digest for name, digest in stages.items() if name != "report"}
-        published = _publish(run, published, output, {**stages, "assignments": output.fingerprint}, fields)
+        published = _publish(
+            run, published, output, {**stages, "assignments": output.fingerprint}, fields
+        )
     assert published
     run.news |= {
         "version": published.number,
@@ -75,14 +77,17 @@ def _reason_to_hold_back(run: Run, published: Version) -> str:
         return ""
     if run.retrain or published.settings.shaping() != run.settings.shaping():
         return ""
-    if clusters.facts["regroupings"] != run.collection.output(published, "clusters").facts["regroupings"]:
+    if (
+        clusters.facts["regroupings"]
+        != run.collection.output(published, "clusters").facts["regroupings"]
+    ):
         return ""
     hood, ids = neighborhood(run)
     # The model's own images, so that those it has only placed cannot outvote them.
     model = Answers(run.collection, run.collection.version(published.model))
     earlier = Earlier.of(hood, ids, model.members["cluster"], model.wishes)
     final = Labelling.load(classifier, hood)[0]
-    return reason_to_hold_back(hood, final.clusters, earlier, auto=run.settings.n_clusters == "auto")
+    return reason_to_hold_back(hood, final.clusters, earlier)
 
 
 def _clustered(run: Run) -> Output:
@@ -104,7 +109,9 @@ def _clustered(run: Run) -> Output:
         centered = hood.centered
         if SPEC_FILE in classifier.files:
             encoder = model_encoder(run.input("encoder"), classifier)
-            centered = hood.space.centered(encoder.embed_new(run.source, images.table())[0].vectors[hood.rows])
+            centered = hood.space.centered(
+                encoder.embed_new(run.source, images.table())[0].vectors[hood.rows]
+            )
         save_model(folder, hood.space, final.head, centered, nodes)
         placed = nodes.iloc[hood.node_of]
         placed = placed.assign(near_copy_of=placed.index.where(placed.index != ids)).set_axis(ids)
@@ -140,7 +147,9 @@ def _placed(run: Run, published: Version) -> Output:
 
     if images.fingerprint == published.stages["images"]:
         return run.build_at("assignments", published.stages["assignments"], _refuse_damaged)
-    return run.build("assignments", [CODE_VERSION, "placed", published.number, images.fingerprint], make)
+    return run.build(
+        "assignments", [CODE_VERSION, "placed", published.number, images.fingerprint], make
+    )
 
 
 def _refuse_damaged(folder: Path) -> Facts:
@@ -148,7 +157,7 @@ def _refuse_damaged(folder: Path) -> Facts:
 
 
 def _write(run: Run, folder: Path, members: pd.DataFrame, seen: int, scored: bool = False) -> Facts:
-    """`members` already reflect the first `seen` corrections, but for moves of single near-copies."""
+    """`members` reflect the first `seen` corrections, but for moves of single near-copies."""
     wishes = CorrectionLog(run.collection, seen).wishes()
     pins = pd.Series(wishes.pins, dtype="int64")
     pins = pins[pins.index.isin(members.index[members["reason"].isna()])]
@@ -158,7 +167,9 @@ def _write(run: Run, folder: Path, members: pd.DataFrame, seen: int, scored: boo
     labelled = run.settings.labels is not None
     table = assignments_table(run.input("images").table(), members, wishes.names, labelled=labelled)
     table.to_parquet(folder / "assignments.parquet")
-    save_best_of_each(folder, run, members.index, members["cluster"].to_numpy(), members["confidence"].to_numpy())
+    save_best_of_each(
+        folder, run, members.index, members["cluster"].to_numpy(), members["confidence"].to_numpy()
+    )
     status = table["status"].value_counts()
     return {
         "rows": len(table),

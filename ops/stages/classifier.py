@@ -3,7 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from covey.ops.clustering.confidence import node_confidence
@@ -32,24 +31,23 @@ def build(run: Run) -> Output:
 
         hood, ids = neighborhood(run)
         first, nodes = Labelling.load(run.input("clusters"), hood)
-        final, retrained, points, trained, rejected = first, first, hood.points, "nothing", ""
+        final, retrained, trained, rejected = first, first, "nothing", ""
         if run.settings.retraining != "none" and len(first.head) > 1:
             on_pixels = run.settings.preset == "best" and not run.source.holds_vectors
             trained = "the network, on pixels" if on_pixels else "a head, on cached vectors"
-            head, new_points = _train(run, hood, ids, first, folder, run.checkpoint(key), on_pixels)
+            head, seen = _train(run, hood, ids, first, folder, run.checkpoint(key), on_pixels)
             stayed = nodes["earlier"].to_numpy() == first.clusters
             shaped, moved = nodes["shaped"].to_numpy(), nodes["moved"].to_numpy()
-            labels = settle(hood, first.labels, head, new_points, stayed, shaped, moved)
+            labels = settle(seen, first.labels, head, stayed, shaped, moved)
             retrained = replace(first, head=head, labels=labels)
-            # A retrained network has left the old graph behind, and people outrank the score.
-            judge = hood.of_points(new_points) if on_pixels else hood
-            rejected = rejection(judge, first.labels, labels, scored=not moved.any())
+            # A person's moves outrank the score.
+            rejected = rejection(seen, first.labels, labels, scored=not moved.any())
             if rejected:
                 for name in (SPEC_FILE, WEIGHTS_FILE):
                     (folder / name).unlink(missing_ok=True)
             else:
-                final, points = retrained, new_points
-        confidence = node_confidence(hood, final.labels, final.head, points)
+                final, hood = retrained, seen
+        confidence = node_confidence(hood, final.labels, final.head)
         path = folder / "classifier.parquet"
         final.save(path, hood, ids, confidence=confidence, retrained=retrained.clusters)
         return {
@@ -73,8 +71,8 @@ def _train(
     folder: Path,
     checkpoint: Path,
     on_pixels: bool,
-) -> tuple[Head, np.ndarray]:
-    """The new head, and the points that it reads. A retrained network is left in `folder`."""
+) -> tuple[Head, Neighborhood]:
+    """The new head, and the neighborhood as it sees it. A new network is left in `folder`."""
     from covey.ops.clustering.retraining import retrain_head
     from covey.ops.encoders.retraining import retrain_network
 
@@ -87,7 +85,7 @@ def _train(
     if not on_pixels:
         head, curves = retrain_head(hood, first.head, pseudo, run.settings.seed)
         write_json(folder / CURVES_FILE, curves)
-        return head, hood.points
+        return head, hood
     images = distinct(run.input("images").table()).set_index("image_id", drop=False).loc[ids]
     backbone, head, curves = retrain_network(
         Encoder(run.input("encoder").path),
@@ -104,4 +102,4 @@ def _train(
     embedded, failures, _ = Encoder(folder).embed_new(run.source, images.reset_index(drop=True))
     if failures:
         raise Fault("Images changed while the network was being retrained. Run again.")
-    return head, hood.space.stretched(hood.space.centered(embedded.vectors[hood.rows]))
+    return head, hood.moved_to(hood.space.centered(embedded.vectors[hood.rows]))

@@ -39,14 +39,18 @@ def build(run: Run) -> Output:
         from covey.ops.clustering.first_clusters import find_clusters
 
         hood, ids = neighborhood(run)
-        found = find_clusters(hood, settings.n_clusters, settings.method, settings.sizes, settings.seed)
+        found = find_clusters(hood, settings)
         before = answers.members["cluster"] if answers else pd.Series(dtype="int64")
         earlier = Earlier.of(hood, ids, before, log.wishes())
         is_auto = settings.n_clusters == "auto"
         # With k given, a cluster whose images have all gone must be replaced.
         is_complete = is_auto or set(before) <= {-1, *earlier.clusters}
         clusters = carry_on(
-            hood, found.labels, earlier, auto=is_auto, prefer_published=prefer_published and is_complete
+            hood,
+            found.labels,
+            earlier,
+            auto=is_auto,
+            prefer_published=prefer_published and is_complete,
         )
         first = _labelling(hood, _numbered(run, hood, clusters, digest), found.labels, found.head)
         probability = first.head.probability_of(hood.points, first.labels)
@@ -62,7 +66,9 @@ def build(run: Run) -> Output:
             "largest": int(sizes.max()),
             **found.facts,
             "prefers_published": prefer_published,
-            "changed_share": round(earlier.changed_share(first.clusters), 4) if earlier.known.any() else 0,
+            "changed_share": round(earlier.changed_share(first.clusters), 4)
+            if earlier.known.any()
+            else 0,
             "corrections": len(log),
             "regroupings": fingerprint(regroupings),
             "question": question,

@@ -18,7 +18,9 @@ def build(run: Run) -> Output:
     embedded, failures, new = encoder.embed_new(run.source, run.input("images").table())
     if not len(embedded.ids):
         reason = next(iter(failures.values()))
-        raise InputError(f"No image in {run.source.location} can be read ({reason}). Check its files.")
+        raise InputError(
+            f"No image in {run.source.location} can be read ({reason}). Check its files."
+        )
     require_enough(run, len(embedded.ids))
     run.news |= {"newly_embedded": new, "already_stored": len(embedded.ids) - new}
     ids = embedded.ids.to_frame(index=False, name="image_id")
@@ -27,7 +29,9 @@ def build(run: Run) -> Output:
 
     def make(folder: Path) -> Facts:
         ids.to_parquet(folder / "embeddings.parquet")
-        reasons = pd.DataFrame(sorted(failures.items()), columns=["image_id", "reason"], dtype="str")
+        reasons = pd.DataFrame(
+            sorted(failures.items()), columns=["image_id", "reason"], dtype="str"
+        )
         reasons.to_parquet(folder / "failures.parquet")
         return {
             "rows": len(ids),

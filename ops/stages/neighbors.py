@@ -48,7 +48,9 @@ def build(run: Run) -> Output:
 def neighborhood(run: Run) -> tuple[Neighborhood, pd.Index]:
     """The run's neighborhood, and the image id of each of its input vectors."""
     output = run.input("neighbors")
-    key = Output.open(run.collection.stage_path("embeddings", run.latest["embeddings"])).facts["vectors"]
+    key = Output.open(run.collection.stage_path("embeddings", run.latest["embeddings"])).facts[
+        "vectors"
+    ]
     if key not in run.neighborhoods:
         table = pq.read_table(output.path / "neighbors.parquet")
         ids = pd.Index(table["image_id"].to_pandas())
@@ -65,7 +67,9 @@ def _save(folder: Path, hood: Neighborhood, ids: pd.Index) -> None:
     """Images are named by their row in this same table, which is a tenth the size of ids."""
     rows = hood.rows.astype(np.int32)
     lists = rows[hood.neighbors], rows[hood.plain_neighbors], hood.plain_similarities
-    columns = {name: list_column(values[hood.node_of]) for name, values in zip(LISTS, lists, strict=True)}
+    columns = {
+        name: list_column(values[hood.node_of]) for name, values in zip(LISTS, lists, strict=True)
+    }
     table = pa.table({"image_id": pa.array(ids), "original": rows[hood.node_of], **columns})
     pq.write_table(table, folder / "neighbors.parquet")
     save_file(hood.space.arrays(), folder / SPACE_FILE)

@@ -50,6 +50,5 @@ def refuse_other_source(collection: Collection, source: str) -> None:
     stored = collection.settings
     if stored and stored.source != source:
         raise InputError(
-            f"The name {collection.name!r} belongs to {stored.source}. "
-            "Choose another with --name."
+            f"The name {collection.name!r} belongs to {stored.source}. Choose another with --name."
         )

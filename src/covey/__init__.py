@@ -22,7 +22,13 @@ for _name, _value in {
 }.items():
     os.environ.setdefault(_name, _value)
 
-_MODULES = {"Clusterer": "clusterer", "Curator": "curator", "InputError": "ops.errors", "Result": "api", "run": "api"}
+_MODULES = {
+    "Clusterer": "clusterer",
+    "Curator": "curator",
+    "InputError": "ops.errors",
+    "Result": "api",
+    "run": "api",
+}
 
 
 def __getattr__(name: str) -> Any:

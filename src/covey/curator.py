@@ -86,7 +86,9 @@ class Curator:
         try:
             update_champion(self.collection)
         except Fault as error:
-            raise Fault(f"The change is saved, and the next run will tell MLflow. {error}") from error
+            raise Fault(
+                f"The change is saved, and the next run will tell MLflow. {error}"
+            ) from error
 
     def _shown(self, correction: Correction) -> Correction:
         self.refresh()

@@ -21,7 +21,9 @@ def list_command() -> None:
         automation = ", ".join(filter(None, [settings.schedule, settings.watch and "watch"]))
         rows.append([collection.name, *published, automation or "-", settings.source])
     if rows:
-        print_table([["NAME", "VERSION", "IMAGES", "CLUSTERS", "DATE", "SCHEDULE", "SOURCE"], *rows])
+        print_table(
+            [["NAME", "VERSION", "IMAGES", "CLUSTERS", "DATE", "SCHEDULE", "SOURCE"], *rows]
+        )
     else:
         say("There are no collections yet. Try `covey run PHOTOS` or `covey demo`.")
 
@@ -31,7 +33,9 @@ def history_command(name: str) -> None:
 
     collection = Collection.existing(name)
     published = collection.require_published()
-    rows: list[list[object]] = [["VERSION", "DATE", "HOW", "IMAGES", "CLUSTERS", "QUALITY", "CHANGES"]]
+    rows: list[list[object]] = [
+        ["VERSION", "DATE", "HOW", "IMAGES", "CLUSTERS", "QUALITY", "CHANGES"]
+    ]
     for version in collection.versions():
         facts = collection.output(version, "assignments").facts
         number = f"{version.number}{' (published)' if version == published else ''}"
@@ -55,7 +59,9 @@ def explain_command(name: str, path: str) -> None:
         title = f" ({row['cluster_name']})" if isinstance(row["cluster_name"], str) else ""
         answer = f"cluster {row['cluster']}{title}, confidence {row['confidence']:.2f}"
     say(f"{row['path']}: {answer}")
-    settings = ", ".join(f"{key}={value}" for key, value in story.version.settings.shaping().items())
+    settings = ", ".join(
+        f"{key}={value}" for key, value in story.version.settings.shaping().items()
+    )
     made_by = story.version.made_by
     lineage = {
         "File hash": row["image_id"],

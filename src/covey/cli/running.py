@@ -15,7 +15,6 @@ from covey.ops.stages.evaluation import TITLES
 from covey.ops.store.collection import Collection
 
 
-
 def run_command(out: str | None = None, **options: Any) -> None:
     started = time.monotonic()
     target = out and table_target(out, _source_of(options))

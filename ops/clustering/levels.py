@@ -1,0 +1,77 @@
+"""A hierarchy over the neighbor graph: how many clusters there are, and the levels around them."""
+
+import itertools
+from collections.abc import Iterable
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from covey.ops.clustering.graph import communities, merges, neighbor_graph, shared_neighbor_graph
+from covey.ops.clustering.head import membership
+from covey.ops.clustering.neighborhood import Neighborhood
+from covey.ops.clustering.scoring import level_score
+from covey.ops.clustering.space import unit
+
+MERGE_RULE = (30, 1)
+LEVELS_TRIED = 40
+FINER_BY = 2.5
+SMALLEST_FINER = 5
+
+
+def natural_partition(hood: Neighborhood, seed: int) -> np.ndarray:
+    """The level of the merge tree that scores best."""
+    if len(hood) < 4:
+        return np.zeros(len(hood), int)
+    graph = shared_neighbor_graph(hood.neighbors[:, : np.clip(len(hood) // 5, 2, 15)])
+    wanted = min(len(hood) // (4 if len(hood) < 100 else 12), round(1.8 * np.sqrt(len(hood))) + 20)
+    groups = communities(graph, max(2, wanted), seed)
+    return _best_level(hood, graph, groups, min(groups.max() + 1, len(hood) // 2))
+
+
+def coarser_level(hood: Neighborhood, labels: np.ndarray) -> np.ndarray:
+    """Whole clusters joined into at most half as many groups."""
+    if labels.max() < 2:
+        return np.zeros(len(labels), int)
+    graph = neighbor_graph(hood.close(labels.max() + 1))
+    return _best_level(hood, graph, labels, max(2, (labels.max() + 1) // 2))
+
+
+def finer_level(hood: Neighborhood, labels: np.ndarray, seed: int) -> np.ndarray:
+    """Each cluster divided into its own parts. No part spans two clusters."""
+    sample, nodes = hood.sample()
+    wanted = min(round(FINER_BY * (labels.max() + 1)), len(sample) // SMALLEST_FINER)
+    parts = np.zeros(len(sample), int)
+    if wanted > labels.max() + 1:
+        graph = neighbor_graph(sample.neighbors[:, :15])
+        groups = communities(graph, wanted, seed)
+        steps = merges(graph, sample.points, groups, 12, 2)
+        parts = next(itertools.islice(steps, groups.max() + 1 - wanted, None))[groups]
+    finer, first = np.zeros(len(labels), int), 0
+    for cluster in range(labels.max() + 1):
+        inside = labels[nodes] == cluster
+        sizes = np.bincount(parts[inside], minlength=1)
+        # The slivers of parts that lie mostly in other clusters are no parts of this one.
+        real = (sizes >= SMALLEST_FINER) & (2 * sizes >= np.bincount(parts)[: len(sizes)])
+        rows, nearest = labels == cluster, np.zeros(1, int)
+        if real.sum() > 1:
+            centers = unit((membership(parts[inside]) @ sample.points[inside])[real])
+            nearest = np.unique(
+                (hood.points[rows] @ centers.T).argmax(axis=1), return_inverse=True
+            )[1]
+        finer[rows] = first + nearest
+        first += nearest.max() + 1
+    return finer
+
+
+def _best_level(hood: Neighborhood, graph: csr_matrix, groups: np.ndarray, most: int) -> np.ndarray:
+    tree = {step.max() + 1: step for step in merges(graph, hood.points, groups, *MERGE_RULE)}
+    scores: dict[int, float] = {}
+
+    def best_of(counts: Iterable[int]) -> int:
+        scores.update({n: level_score(hood, tree[n][groups]) for n in counts if n not in scores})
+        return max(scores, key=scores.__getitem__)
+
+    tried = np.unique(np.geomspace(2, most, LEVELS_TRIED).round().astype(int))
+    near = np.searchsorted(tried, best_of(tried))
+    between = np.linspace(tried[max(near - 1, 0)], tried[min(near + 1, len(tried) - 1)], 15)
+    return tree[best_of(between.round().astype(int))][groups]

@@ -1,0 +1,106 @@
+"""Partitions into k clusters, by methods that fail in different ways."""
+
+import itertools
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+
+from covey.ops.clustering.graph import (
+    communities,
+    merges,
+    neighbor_graph,
+    shared_neighbor_graph,
+    spectral_points,
+)
+from covey.ops.clustering.head import Head
+from covey.ops.clustering.neighborhood import SAMPLE, Neighborhood, spread_sample
+from covey.ops.clustering.pseudo_labels import choose_pseudo_labels
+from covey.ops.clustering.scoring import partition_score
+from covey.ops.clustering.space import unit
+
+# (likeness, evenness) for `merges`: from joining what looks alike to joining what is small.
+MERGE_RULES = ((30, 1), (6, 1), (12, 2), (6, 3), (20, 5))
+POLISHING_ROUNDS = 2
+
+
+def kmeans(points: np.ndarray, n_clusters: int, starts: int, seed: int) -> KMeans:
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return KMeans(n_clusters, n_init=starts, random_state=seed).fit(points)
+
+
+def plain_kmeans(vectors: np.ndarray, n_clusters: int, seed: int) -> np.ndarray:
+    """What users write by hand: ten starts on unit vectors. Many are sampled to fit it."""
+    points = unit(vectors)
+    return kmeans(points[spread_sample(len(points), SAMPLE)], n_clusters, 10, seed).predict(points)
+
+
+def ranked_proposals(
+    hood: Neighborhood, n_clusters: int, seed: int, *known: np.ndarray
+) -> list[np.ndarray]:
+    """Different partitions that use every cluster, the best by the label-free score first."""
+    if n_clusters in (1, len(hood)):
+        return [np.arange(len(hood)) % n_clusters]
+    complete = filter(lambda labels: is_complete(labels, n_clusters), _raw(hood, n_clusters, seed))
+    distinct = _distinct([polished(hood, labels) for labels in _distinct([*known, *complete])])
+    return sorted(distinct, key=lambda labels: -partition_score(hood, labels))
+
+
+def best_proposal(hood: Neighborhood, n_clusters: int, seed: int) -> np.ndarray:
+    sample, _ = hood.sample()
+    labels = ranked_proposals(sample, n_clusters, seed)[0]
+    return (
+        labels if sample is hood else Head.discriminant(sample.points, labels).predict(hood.points)
+    )
+
+
+def is_complete(labels: np.ndarray, n_clusters: int) -> bool:
+    return bool(np.bincount(labels, minlength=n_clusters).all())
+
+
+def polished(hood: Neighborhood, labels: np.ndarray) -> np.ndarray:
+    """Redraw the boundaries from the cores of the clusters, unless that would empty one."""
+    n_clusters = labels.max() + 1
+    for _ in range(POLISHING_ROUNDS):
+        core = choose_pseudo_labels(labels, np.ones(len(labels)), hood.close(n_clusters))
+        redrawn = Head.discriminant(hood.points[core.nodes], core.labels).predict(hood.points)
+        if not is_complete(redrawn, n_clusters) or (redrawn == labels).all():
+            break
+        labels = redrawn
+    return labels
+
+
+def _raw(hood: Neighborhood, n_clusters: int, seed: int) -> Iterator[np.ndarray]:
+    telling = hood.points[:, -max(64, 2 * n_clusters) :]  # The space puts them last.
+    for start in range(2):
+        yield kmeans(telling, n_clusters, 2, seed + start).labels_.astype(int)
+    room = max(2, len(hood) // n_clusters)
+    wide = neighbor_graph(hood.neighbors[:, :room])
+    for graph in (wide, neighbor_graph(hood.close(n_clusters, plain=True))):
+        yield kmeans(spectral_points(graph, n_clusters, seed), n_clusters, 2, seed).labels_.astype(
+            int
+        )
+    for graph, spare in (
+        (shared_neighbor_graph(hood.neighbors[:, : min(15, room)]), 1.5),
+        (wide, 3),
+    ):
+        groups = communities(graph, n_clusters + min(round(spare * n_clusters), 120), seed)
+        for rule in MERGE_RULES:
+            steps = merges(graph, hood.points, groups, *rule)
+            yield next(itertools.islice(steps, groups.max() + 1 - n_clusters, None))[groups]
+
+
+def _distinct(partitions: list[np.ndarray]) -> list[np.ndarray]:
+    """Without those that differ from an earlier one only in names and a few images."""
+    kept: list[np.ndarray] = []
+    for labels in partitions:
+        if not any(_nearly_equal(labels, other) for other in kept):
+            kept.append(labels)
+    return kept
+
+
+def _nearly_equal(first: np.ndarray, second: np.ndarray) -> bool:
+    pairs = np.sort(np.unique(first * (second.max() + 1) + second, return_counts=True)[1])
+    return pairs[: -(first.max() + 1)].sum() <= 0.002 * len(first)

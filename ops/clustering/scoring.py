@@ -1,0 +1,85 @@
+"""Judging a partition without labels. Labels here run from 0, and every one occurs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+from scipy.stats import entropy
+
+from covey.ops.clustering.head import membership
+from covey.ops.clustering.neighborhood import Neighborhood
+from covey.ops.clustering.space import unit
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """A partition seen as Gaussians of one shape, in the stretched space."""
+
+    # The mean, over clusters, of the log squared Mahalanobis distance to the nearest other. Cutting
+    # a natural group in two lowers it, however large the group: k-means' loss rewards such a cut.
+    separation: float
+    # How much of the collection's volume the clusters explain. Lumping groups lowers it.
+    tightness: float
+    # Near 1 only if sizes are almost exactly equal. That is no accident, so it is evidence.
+    evenness: float
+    nearest_cosine: float
+
+    @classmethod
+    def of(cls, hood: Neighborhood, labels: np.ndarray) -> "Geometry":
+        sizes = np.bincount(labels)
+        if len(sizes) == 1:
+            return cls(0, 0, 0, -1)
+        shares = sizes / len(labels)
+        means = membership(labels) @ hood.points / sizes[:, None]
+        offsets = means - shares @ means
+        ridge = (2 * np.trace(hood.covariance) / means.shape[1] + 1e-6) * np.eye(means.shape[1])
+        total = hood.covariance + ridge
+        root = np.linalg.cholesky(total - (offsets.T * shares) @ offsets)
+        whitened = scipy.linalg.solve_triangular(root, offsets.T, lower=True, check_finite=False).T
+        products = whitened @ whitened.T
+        distances = np.add.outer(products.diagonal(), products.diagonal()) - 2 * products
+        np.fill_diagonal(distances, np.inf)
+        cosines = unit(offsets if len(hood.space.lift) else means)
+        cosines = cosines @ cosines.T
+        np.fill_diagonal(cosines, -1)
+        return cls(
+            separation=float(np.log(distances.min(axis=1).clip(1e-6)).mean()),
+            tightness=float(-np.log(root.diagonal() / np.sqrt(total.diagonal())).sum()),
+            evenness=float(np.exp((entropy(shares) - np.log(len(sizes))) / 0.03)),
+            nearest_cosine=float(cosines.max(axis=1).mean()),
+        )
+
+
+def partition_score(hood: Neighborhood, labels: np.ndarray) -> float:
+    """Higher is better, among partitions into the same number of clusters."""
+    shape = Geometry.of(hood, labels)
+    return shape.separation + 2 * shape.tightness / np.sqrt(labels.max() + 1) + 0.8 * shape.evenness
+
+
+def level_score(hood: Neighborhood, labels: np.ndarray) -> float:
+    """Higher is better, among partitions into any number of clusters."""
+    shape = Geometry.of(hood, labels)
+    # Few clusters are always far apart. The cosine, which rises with their number, offsets that.
+    return shape.separation + shape.nearest_cosine + 0.45 * shape.evenness
+
+
+def graph_score(hood: Neighborhood, labels: np.ndarray) -> float:
+    """`0.5 H(C) - H(C | C')`, for the clusters C and C' at the two ends of a random edge."""
+    close = hood.close(labels.max() + 1)
+    pairs = labels[:, None] * (labels.max() + 1) + labels[close]
+    one_end = entropy(np.bincount(labels))
+    return float(1.5 * one_end - entropy(np.unique(pairs, return_counts=True)[1]))
+
+
+def cluster_quality(hood: Neighborhood, labels: np.ndarray) -> tuple[np.ndarray, float]:
+    """How often neighbors share a cluster, from 0 for chance to 1 for always: each, and overall."""
+    sizes = np.bincount(labels)
+    if len(sizes) == 1:
+        return np.zeros(1), 0.0
+    close = hood.close(len(sizes), plain=True)
+    # A cluster of four cannot fill ten places, so only as many count as it could fill.
+    counted = np.arange(close.shape[1]) < np.maximum(sizes[labels, None] - 1, 1)
+    agreement = (counted & (labels[close] == labels[:, None])).sum(axis=1) / counted.sum(axis=1)
+    agreeing, chance = np.bincount(labels, agreement) / sizes, (sizes - 1) / (len(labels) - 1)
+    overall = sizes @ (agreeing - chance) / (sizes @ (1 - chance))
+    return ((agreeing - chance) / (1 - chance)).clip(0, 1), float(np.clip(overall, 0, 1))
