@@ -11,8 +11,7 @@ from covey.ops.clustering.head import SHARPNESS, Head
 from covey.ops.clustering.levels import natural_partition
 from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.clustering.proposals import is_complete, kmeans, polished, ranked_proposals
-from covey.ops.clustering.scoring import partition_score
-from covey.ops.clustering.space import unit
+from covey.ops.clustering.scoring import SCORE_NOISE, partition_score
 from covey.ops.clustering.structure import has_structure
 from covey.ops.methods.scan import Scan, scan_loss
 from covey.ops.settings import Settings
@@ -21,9 +20,8 @@ from covey.ops.training.layers import LinearHeads
 from covey.ops.training.loop import Schedule, train
 from covey.ops.training.views import VectorViews
 
-MODE = 0
 PROPOSED_HEADS = 3
-TEXTBOOK_HEADS = {"any": 3, "equal": 8}
+TEXTBOOK_HEADS = {"any": 2, "equal": 8}
 
 
 @dataclass(frozen=True)
@@ -36,44 +34,51 @@ class FirstClusters:
 
 def find_clusters(hood: Neighborhood, settings: Settings) -> FirstClusters:
     sample, nodes = hood.sample()
-    seed = settings.seed
     if settings.n_clusters == "auto":
-        natural = natural_partition(sample, seed)
-        proposals = [polished(sample, natural)]
-        if MODE:
-            proposals = ranked_proposals(sample, natural.max() + 1, seed, natural)
+        proposals = [polished(sample, natural_partition(sample, settings.seed))]
     else:
-        proposals = ranked_proposals(sample, settings.n_clusters, seed)
-    structured = has_structure(sample, proposals[0], seed)
+        proposals = ranked_proposals(sample, settings.n_clusters, settings.seed)
+    structured = has_structure(sample, proposals[0], settings.seed)
     if settings.n_clusters == "auto" and not structured:
         proposals = [np.zeros(len(sample), int)]
     n_clusters = proposals[0].max() + 1
     heads: dict[str, Head] = {}
     curves: Curves = {}
     if settings.method == "kmeans":
-        heads = {"k-means": _kmeans_head(sample, n_clusters, seed)}
+        heads = {"k-means": _kmeans_head(sample, n_clusters, settings.seed)}
     elif 1 < n_clusters < len(sample):
         heads, curves = _scan_heads(sample, proposals, settings)
-    answers = {name: head.predict(sample.points) for name, head in heads.items()}
-    answers = {name: labels for name, labels in answers.items() if is_complete(labels, n_clusters)}
-    if not answers:  # Every head lost a cluster, or there was nothing to train.
-        heads["proposal"] = Head.discriminant(sample.points, proposals[0])
-        answers["proposal"] = proposals[0]
-    if settings.sizes == "equal" and "proposal" not in answers:
-        merit = {name: -_selection_loss(sample, heads[name]) for name in answers}
-    else:
-        merit = {name: partition_score(sample, labels) for name, labels in answers.items()}
-    chosen = max(merit, key=merit.__getitem__)
-    labels = heads[chosen].predict(hood.points)
-    labels[nodes] = answers[chosen]
+    chosen, head, sample_labels = _choose(sample, heads, proposals[0], settings)
+    labels = head.predict(hood.points)
+    labels[nodes] = sample_labels
     facts = {
         "has_structure": structured,
         "proposals": len(proposals),
         "heads": len(heads),
         "chosen_head": chosen,
-        "score": round(partition_score(sample, answers[chosen]), 4),
+        "score": round(partition_score(sample, sample_labels), 4),
     }
-    return FirstClusters(heads[chosen], labels, curves, facts)
+    return FirstClusters(head, labels, curves, facts)
+
+
+def _choose(
+    hood: Neighborhood, heads: dict[str, Head], proposal: np.ndarray, settings: Settings
+) -> tuple[str, Head, np.ndarray]:
+    """The best head that uses every cluster, unless training only spoiled the best proposal."""
+    n_clusters = proposal.max() + 1
+    answers = {name: head.predict(hood.points) for name, head in heads.items()}
+    answers = {name: labels for name, labels in answers.items() if is_complete(labels, n_clusters)}
+    if settings.sizes == "equal" or settings.method != "scan":
+        merit = {name: -_selection_loss(hood, heads[name]) for name in answers}
+        least = -np.inf
+    else:
+        merit = {name: partition_score(hood, labels) for name, labels in answers.items()}
+        least = partition_score(hood, proposal) - SCORE_NOISE
+    if merit and merit[best := max(merit, key=merit.__getitem__)] >= least:
+        return best, heads[best], answers[best]
+    head = Head.discriminant(hood.points, proposal)
+    labels = head.predict(hood.points)
+    return "untrained proposal", head, labels if is_complete(labels, n_clusters) else proposal
 
 
 def selection_losses(logits: torch.Tensor, neighbors: torch.Tensor) -> torch.Tensor:
@@ -99,12 +104,12 @@ def _scan_heads(
     for rank, labels in enumerate(proposals[:PROPOSED_HEADS] if settings.sizes == "any" else [], 1):
         starts[f"proposal {rank}"] = Head.discriminant(hood.points, labels)
         priors.append(np.bincount(labels) / len(labels))
-    random = np.random.default_rng(settings.seed)
     # Under auto the hierarchy has chosen the clusters, not merely their number.
     is_chosen = settings.n_clusters == "auto" and settings.sizes == "any"
     for number in range(0 if is_chosen else TEXTBOOK_HEADS[settings.sizes]):
-        weight = 0.1 * SHARPNESS * unit(random.standard_normal((n_clusters, hood.points.shape[1])))
-        starts[f"textbook {number + 1}"] = Head(weight, np.zeros(n_clusters, np.float32))
+        # From random weights, most heads end with two groups in one cluster and one in two.
+        start = kmeans(hood.telling(n_clusters), n_clusters, 1, settings.seed + 10 + number).labels_
+        starts[f"textbook {number + 1}"] = Head.toward_centroids(hood.points, start, n_clusters)
         priors.append(np.full(n_clusters, np.nan))
     layer, close = LinearHeads(list(starts.values())), hood.close(n_clusters)
     method = Scan(nn.Identity(), layer, torch.tensor(np.array(priors)).float(), torch.tensor(close))

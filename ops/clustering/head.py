@@ -26,9 +26,8 @@ class Head:
     bias: np.ndarray
 
     @classmethod
-    def toward_centroids(cls, points: np.ndarray, labels: np.ndarray) -> "Head":
-        """Soft enough for gradients to flow, so training starts here."""
-        weight = SHARPNESS * unit(membership(labels) @ points)
+    def toward_centroids(cls, points: np.ndarray, labels: np.ndarray, n_clusters: int) -> "Head":
+        weight = SHARPNESS * unit(membership(labels, n_clusters) @ points)
         return cls(weight, np.zeros(len(weight), np.float32))
 
     @classmethod

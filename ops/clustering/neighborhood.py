@@ -82,6 +82,11 @@ class Neighborhood:
             total = total + block.T @ block
         return total / len(self)
 
+    def telling(self, n_clusters: int) -> np.ndarray:
+        """The coordinates that matter for so many clusters. A fitted space puts them last."""
+        count = max(64, 2 * n_clusters) if len(self) >= LEAST_TO_STRETCH else self.points.shape[1]
+        return self.points[:, -count:]
+
     def close(self, n_clusters: int, *, plain: bool = False) -> np.ndarray:
         """As many neighbors as clusters of the mean size could hold with room to spare."""
         count = np.clip(len(self) // (2 * n_clusters), 1, CLOSE_NEIGHBORS)

@@ -37,14 +37,12 @@ def plain_kmeans(vectors: np.ndarray, n_clusters: int, seed: int) -> np.ndarray:
     return kmeans(points[spread_sample(len(points), SAMPLE)], n_clusters, 10, seed).predict(points)
 
 
-def ranked_proposals(
-    hood: Neighborhood, n_clusters: int, seed: int, *known: np.ndarray
-) -> list[np.ndarray]:
+def ranked_proposals(hood: Neighborhood, n_clusters: int, seed: int) -> list[np.ndarray]:
     """Different partitions that use every cluster, the best by the label-free score first."""
     if n_clusters in (1, len(hood)):
         return [np.arange(len(hood)) % n_clusters]
     complete = filter(lambda labels: is_complete(labels, n_clusters), _raw(hood, n_clusters, seed))
-    distinct = _distinct([polished(hood, labels) for labels in _distinct([*known, *complete])])
+    distinct = _distinct([polished(hood, labels) for labels in _distinct(list(complete))])
     return sorted(distinct, key=lambda labels: -partition_score(hood, labels))
 
 
@@ -73,9 +71,8 @@ def polished(hood: Neighborhood, labels: np.ndarray) -> np.ndarray:
 
 
 def _raw(hood: Neighborhood, n_clusters: int, seed: int) -> Iterator[np.ndarray]:
-    telling = hood.points[:, -max(64, 2 * n_clusters) :]  # The space puts them last.
     for start in range(2):
-        yield kmeans(telling, n_clusters, 2, seed + start).labels_.astype(int)
+        yield kmeans(hood.telling(n_clusters), n_clusters, 2, seed + start).labels_.astype(int)
     room = max(2, len(hood) // n_clusters)
     wide = neighbor_graph(hood.neighbors[:, :room])
     for graph in (wide, neighbor_graph(hood.close(n_clusters, plain=True))):

@@ -9,7 +9,7 @@ from torch import nn
 from covey.ops.clustering.head import Head
 from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.clustering.pseudo_labels import PseudoLabels
-from covey.ops.clustering.scoring import partition_score
+from covey.ops.clustering.scoring import SCORE_NOISE, partition_score
 from covey.ops.methods.fixmatch import FixMatch
 from covey.ops.training.checkpoints import Curves
 from covey.ops.training.layers import LinearHeads
@@ -18,7 +18,6 @@ from covey.ops.training.views import VectorViews, Views
 
 HEAD_SCHEDULE = Schedule(epochs=10, steps_per_epoch=25, batch_size=256, learning_rate=0.02)
 MOVED_WEIGHT = 5.0
-SCORE_NOISE = 0.01  # Retraining that costs less than this has not made anything worse.
 
 
 def retrain(

@@ -10,6 +10,9 @@ from covey.ops.clustering.head import membership
 from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.clustering.space import unit
 
+# Moving a few images across borders changes `partition_score` by up to this much, either way.
+SCORE_NOISE = 0.05
+
 
 @dataclass(frozen=True)
 class Geometry:

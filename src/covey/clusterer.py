@@ -8,15 +8,9 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from covey.ops.clustering.confidence import node_confidence
-from covey.ops.clustering.first_clusters import find_clusters
-from covey.ops.clustering.head import Head
+from covey.ops.clustering.estimation import cluster_vectors
 from covey.ops.clustering.levels import coarser_level, finer_level
-from covey.ops.clustering.neighborhood import Neighborhood
-from covey.ops.clustering.pseudo_labels import choose_pseudo_labels
-from covey.ops.clustering.retraining import rejection, retrain_head
 from covey.ops.clustering.scoring import cluster_quality
-from covey.ops.errors import InputError
 from covey.ops.settings import validated
 
 
@@ -52,30 +46,14 @@ class Clusterer(ClusterMixin, BaseEstimator):
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
         settings = validated({"source": "", "seed": int(seed) % 2**31, **options})
-        hood = Neighborhood.of(validate_data(self, X, dtype=np.float32))
-        if settings.n_clusters != "auto" and settings.n_clusters > len(hood):
-            raise InputError(
-                f"n_clusters is {settings.n_clusters}, but there are only n_samples={len(hood)} "
-                "distinct vectors. Ask for fewer, or for 'auto'."
-            )
-        found = find_clusters(hood, settings)
-        head, labels = found.head, found.labels
-        if settings.retraining != "none" and len(head) > 1:
-            probability = head.probability_of(hood.points, labels)
-            pseudo = choose_pseudo_labels(labels, probability, hood.close(len(head)))
-            retrained = retrain_head(hood, head, pseudo, settings.seed)[0]
-            if not rejection(hood, labels, relabelled := retrained.predict(hood.points)):
-                head, labels = retrained, relabelled
-        order = np.argsort(-np.bincount(labels[hood.node_of]), kind="stable")
-        labels = np.argsort(order)[labels]
-        self._space, self._head = hood.space, Head(head.weight[order], head.bias[order])
-        self.labels_ = labels[hood.node_of]
-        self.confidence_ = node_confidence(hood, labels, self._head)[hood.node_of]
-        self.coarser_labels_ = coarser_level(hood, labels)[hood.node_of]
-        self.finer_labels_ = finer_level(hood, labels, settings.seed)[hood.node_of]
-        self.n_clusters_ = len(head)
-        self.cluster_quality_, self.quality_ = cluster_quality(hood, labels)
-        self.has_structure_ = found.facts["has_structure"]
+        estimate = cluster_vectors(validate_data(self, X, dtype=np.float32), settings)
+        hood, by_node = estimate.hood, estimate.labels[estimate.hood.rows]
+        self._space, self._head = hood.space, estimate.head
+        self.labels_, self.confidence_ = estimate.labels, estimate.confidence
+        self.coarser_labels_ = coarser_level(hood, by_node)[hood.node_of]
+        self.finer_labels_ = finer_level(hood, by_node, settings.seed)[hood.node_of]
+        self.n_clusters_, self.has_structure_ = len(estimate.head), estimate.has_structure
+        self.cluster_quality_, self.quality_ = cluster_quality(hood, by_node)
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:

@@ -1,0 +1,37 @@
+"""What users would run in covey's place. Each takes embeddings and imports only what it needs."""
+
+import numpy as np
+
+
+def kmeans(vectors: np.ndarray, n_clusters: int, seed: int) -> np.ndarray:
+    from sklearn.cluster import KMeans
+    from sklearn.preprocessing import normalize
+
+    return KMeans(n_clusters, n_init=10, random_state=seed).fit_predict(normalize(vectors))
+
+
+def umap_hdbscan(vectors: np.ndarray, seed: int | None) -> np.ndarray:
+    """Noise is given to the nearest clustered point. With no seed, UMAP uses every core."""
+    from sklearn.cluster import HDBSCAN
+    from sklearn.neighbors import KNeighborsClassifier
+    from umap import UMAP
+
+    reducer = UMAP(
+        15, 10, "cosine", min_dist=0, random_state=seed, n_jobs=-1 if seed is None else 1
+    )
+    points = reducer.fit_transform(vectors)
+    labels = HDBSCAN(min_cluster_size=15, copy=True).fit_predict(points)
+    if (labels < 0).all():
+        return labels
+    return KNeighborsClassifier(1).fit(points[labels >= 0], labels[labels >= 0]).predict(points)
+
+
+def linear_probe(vectors: np.ndarray, classes: np.ndarray, seed: int) -> np.ndarray:
+    """Three-fold logistic regression on the true labels: the ceiling for any clustering."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import StratifiedKFold, cross_val_predict
+    from sklearn.preprocessing import normalize
+
+    folds = StratifiedKFold(3, shuffle=True, random_state=seed)
+    model = LogisticRegression(C=30, max_iter=300)
+    return cross_val_predict(model, normalize(vectors), classes, cv=folds)
