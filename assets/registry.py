@@ -99,7 +99,8 @@ def _register(
         logged.artifact_location,
         run_id=run_id,
         tags={**tags, "covey.logged_model": logged.model_id},
-        model_id=logged.model_id,
+        # Given a model and no run, MLflow looks for the run in ./mlflow.db, and creates that.
+        model_id=logged.model_id if run_id else None,
     )
 
 

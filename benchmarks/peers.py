@@ -1,5 +1,7 @@
 """What users would run in covey's place. Each takes embeddings and imports only what it needs."""
 
+import warnings
+
 import numpy as np
 
 
@@ -19,7 +21,8 @@ def umap_hdbscan(vectors: np.ndarray, seed: int | None) -> np.ndarray:
     reducer = UMAP(
         15, 10, "cosine", min_dist=0, random_state=seed, n_jobs=-1 if seed is None else 1
     )
-    points = reducer.fit_transform(vectors)
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        points = reducer.fit_transform(vectors)
     labels = HDBSCAN(min_cluster_size=15, copy=True).fit_predict(points)
     if (labels < 0).all():
         return labels

@@ -48,11 +48,11 @@ def find_clusters(hood: Neighborhood, settings: Settings) -> FirstClusters:
         heads = {"k-means": _kmeans_head(sample, n_clusters, settings.seed)}
     elif 1 < n_clusters < len(sample):
         heads, curves = _scan_heads(sample, proposals, settings)
-    chosen, head, sample_labels = _choose(sample, heads, proposals[0], settings)
+    chosen, head, sample_labels = _choose(sample, heads, proposals, settings)
     labels = head.predict(hood.points)
     labels[nodes] = sample_labels
     facts = {
-        "has_structure": structured,
+        "has_structure": bool(structured or (structured is None and settings.n_clusters != "auto")),
         "proposals": len(proposals),
         "heads": len(heads),
         "chosen_head": chosen,
@@ -62,23 +62,31 @@ def find_clusters(hood: Neighborhood, settings: Settings) -> FirstClusters:
 
 
 def _choose(
-    hood: Neighborhood, heads: dict[str, Head], proposal: np.ndarray, settings: Settings
+    hood: Neighborhood, heads: dict[str, Head], proposals: list[np.ndarray], settings: Settings
 ) -> tuple[str, Head, np.ndarray]:
     """The best head that uses every cluster, unless training only spoiled the best proposal."""
-    n_clusters = proposal.max() + 1
+    proposal, n_clusters = proposals[0], proposals[0].max() + 1
     answers = {name: head.predict(hood.points) for name, head in heads.items()}
     answers = {name: labels for name, labels in answers.items() if is_complete(labels, n_clusters)}
     if settings.sizes == "equal" or settings.method != "scan":
         merit = {name: -_selection_loss(hood, heads[name]) for name in answers}
         least = -np.inf
     else:
-        merit = {name: partition_score(hood, labels) for name, labels in answers.items()}
+        starts = _by_name(proposals)
+        merit = {
+            name: partition_score(hood, answers[name], starts.get(name, proposal))
+            for name in answers
+        }
         least = partition_score(hood, proposal) - SCORE_NOISE
     if merit and merit[best := max(merit, key=merit.__getitem__)] >= least:
         return best, heads[best], answers[best]
     head = Head.discriminant(hood.points, proposal)
     labels = head.predict(hood.points)
     return "untrained proposal", head, labels if is_complete(labels, n_clusters) else proposal
+
+
+def _by_name(proposals: list[np.ndarray]) -> dict[str, np.ndarray]:
+    return {f"proposal {rank}": labels for rank, labels in enumerate(proposals[:PROPOSED_HEADS], 1)}
 
 
 def selection_losses(logits: torch.Tensor, neighbors: torch.Tensor) -> torch.Tensor:
@@ -101,8 +109,8 @@ def _scan_heads(
     """Heads that start from proposals and expect their sizes, and heads that expect equal ones."""
     n_clusters = proposals[0].max() + 1
     starts, priors = {}, []
-    for rank, labels in enumerate(proposals[:PROPOSED_HEADS] if settings.sizes == "any" else [], 1):
-        starts[f"proposal {rank}"] = Head.discriminant(hood.points, labels)
+    for name, labels in _by_name(proposals if settings.sizes == "any" else []).items():
+        starts[name] = Head.discriminant(hood.points, labels)
         priors.append(np.bincount(labels) / len(labels))
     # Under auto the hierarchy has chosen the clusters, not merely their number.
     is_chosen = settings.n_clusters == "auto" and settings.sizes == "any"

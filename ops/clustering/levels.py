@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 from scipy.sparse import csr_matrix
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
 
 from covey.ops.clustering.graph import communities, merges, neighbor_graph, shared_neighbor_graph
 from covey.ops.clustering.head import membership
@@ -15,7 +17,8 @@ from covey.ops.clustering.space import unit
 MERGE_RULE = (30, 1)
 LEVELS_TRIED = 40
 FINER_BY = 2.5
-SMALLEST_FINER = 5
+SMALLEST_PART = 5
+WIDE_GAP = 3.0  # Squared distance between centers, in variances of the looser group.
 
 
 def natural_partition(hood: Neighborhood, seed: int) -> np.ndarray:
@@ -25,7 +28,30 @@ def natural_partition(hood: Neighborhood, seed: int) -> np.ndarray:
     graph = shared_neighbor_graph(hood.neighbors[:, : np.clip(len(hood) // 5, 2, 15)])
     wanted = min(len(hood) // (4 if len(hood) < 100 else 12), round(1.8 * np.sqrt(len(hood))) + 20)
     groups = communities(graph, max(2, wanted), seed)
-    return _best_level(hood, graph, groups, min(groups.max() + 1, len(hood) // 2))
+    level = _best_level(hood, graph, groups, min(groups.max() + 1, len(hood) // 2))
+    return _cut_at_gaps(hood, level)
+
+
+def _cut_at_gaps(hood: Neighborhood, labels: np.ndarray) -> np.ndarray:
+    """Two groups with a wide gap between them are two, even if all others are farther apart."""
+    close = hood.plain_neighbors[:, : SMALLEST_PART - 1]
+    inside = neighbor_graph(close, labels[close] == labels[:, None])
+    inside.eliminate_zeros()
+    pieces = connected_components(inside)[1]
+    sizes = np.bincount(pieces)
+    means = membership(pieces) @ hood.centered / sizes[:, None]
+    variances = 1 - np.square(means).sum(axis=1)
+    labels = labels.copy()
+    for cluster in range(labels.max() + 1):
+        rows = np.flatnonzero(labels == cluster)
+        large = np.unique(pieces[rows][sizes[pieces[rows]] >= SMALLEST_PART])
+        if len(large) < 2:
+            continue
+        spread = np.maximum.outer(variances[large], variances[large])
+        part = connected_components(cdist(means[large], means[large]) ** 2 < WIDE_GAP * spread)[1]
+        nearest = part[cdist(hood.centered[rows], means[large]).argmin(axis=1)]
+        labels[rows] = np.where(nearest == 0, cluster, labels.max() + nearest)
+    return np.unique(labels, return_inverse=True)[1]
 
 
 def coarser_level(hood: Neighborhood, labels: np.ndarray) -> np.ndarray:
@@ -39,7 +65,7 @@ def coarser_level(hood: Neighborhood, labels: np.ndarray) -> np.ndarray:
 def finer_level(hood: Neighborhood, labels: np.ndarray, seed: int) -> np.ndarray:
     """Each cluster divided into its own parts. No part spans two clusters."""
     sample, nodes = hood.sample()
-    wanted = min(round(FINER_BY * (labels.max() + 1)), len(sample) // SMALLEST_FINER)
+    wanted = min(round(FINER_BY * (labels.max() + 1)), len(sample) // SMALLEST_PART)
     parts = np.zeros(len(sample), int)
     if wanted > labels.max() + 1:
         graph = neighbor_graph(sample.neighbors[:, :15])
@@ -51,7 +77,7 @@ def finer_level(hood: Neighborhood, labels: np.ndarray, seed: int) -> np.ndarray
         inside = labels[nodes] == cluster
         sizes = np.bincount(parts[inside], minlength=1)
         # The slivers of parts that lie mostly in other clusters are no parts of this one.
-        real = (sizes >= SMALLEST_FINER) & (2 * sizes >= np.bincount(parts)[: len(sizes)])
+        real = (sizes >= SMALLEST_PART) & (2 * sizes >= np.bincount(parts)[: len(sizes)])
         rows, nearest = labels == cluster, np.zeros(1, int)
         if real.sum() > 1:
             centers = unit((membership(parts[inside]) @ sample.points[inside])[real])

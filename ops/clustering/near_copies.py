@@ -1,5 +1,7 @@
 """Finding bursts and resized or re-saved files."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
@@ -59,7 +61,9 @@ class _PairTest:
         return self._in_blocks(self._is_near, first, second).astype(bool)
 
     @staticmethod
-    def _in_blocks(work, first: np.ndarray, second: np.ndarray) -> np.ndarray:  # type: ignore[no-untyped-def]
+    def _in_blocks(
+        work: Callable[..., np.ndarray], first: np.ndarray, second: np.ndarray
+    ) -> np.ndarray:
         blocks = range(0, max(len(first), 1), PAIRS_AT_ONCE)
         return np.concatenate(
             [work(first[at:][:PAIRS_AT_ONCE], second[at:][:PAIRS_AT_ONCE]) for at in blocks]
@@ -78,11 +82,9 @@ class _PairTest:
         contrast = a.var(axis=1).mean(axis=1) + b.var(axis=1).mean(axis=1)
         # 0 for the same layout of light and dark, and about 1 for unrelated ones.
         changed = (a - b).var(axis=1).mean(axis=1) / (contrast + 1e-5)
-        spacing = np.maximum(
-            np.minimum(self.spacing[first], self.spacing[second]), self.usual_spacing
-        )
         resaved = (changed <= 0.005) & (recolored <= 0.02) & (distance <= 0.3)
-        burst = (
-            (changed <= 0.15) & (recolored <= 0.12) & (distance <= np.minimum(0.1, 0.2 * spacing))
-        )
-        return resaved | burst
+        # Catalog shots of different products are close too, but no closer than all their kind.
+        spacing = np.minimum(self.spacing[first], self.spacing[second])
+        stands_out = (changed <= 0.15) & (distance <= np.minimum(0.1, 0.25 * spacing))
+        long_burst = (changed <= 0.03) & (distance <= min(0.05, max(0.02, self.usual_spacing / 8)))
+        return resaved | ((recolored <= 0.12) & (stands_out | long_burst))

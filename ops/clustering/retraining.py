@@ -53,6 +53,9 @@ def rejection(
     sizes = np.bincount(before)
     if lost := int((np.bincount(after, minlength=len(sizes)) < sizes / 4).sum()):
         return f"lost {lost} of {len(sizes)} clusters"
-    if scored and partition_score(hood, after) < partition_score(hood, before) - SCORE_NOISE:
+    if (
+        scored
+        and partition_score(hood, after, before) < partition_score(hood, before) - SCORE_NOISE
+    ):
         return "made the label-free score worse"
     return ""

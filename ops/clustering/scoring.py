@@ -23,15 +23,13 @@ class Geometry:
     separation: float
     # How much of the collection's volume the clusters explain. Lumping groups lowers it.
     tightness: float
-    # Near 1 only if sizes are almost exactly equal. That is no accident, so it is evidence.
-    evenness: float
     nearest_cosine: float
 
     @classmethod
     def of(cls, hood: Neighborhood, labels: np.ndarray) -> "Geometry":
         sizes = np.bincount(labels)
         if len(sizes) == 1:
-            return cls(0, 0, 0, -1)
+            return cls(0, 0, -1)
         shares = sizes / len(labels)
         means = membership(labels) @ hood.points / sizes[:, None]
         offsets = means - shares @ means
@@ -48,22 +46,31 @@ class Geometry:
         return cls(
             separation=float(np.log(distances.min(axis=1).clip(1e-6)).mean()),
             tightness=float(-np.log(root.diagonal() / np.sqrt(total.diagonal())).sum()),
-            evenness=float(np.exp((entropy(shares) - np.log(len(sizes))) / 0.03)),
             nearest_cosine=float(cosines.max(axis=1).mean()),
         )
 
 
-def partition_score(hood: Neighborhood, labels: np.ndarray) -> float:
-    """Higher is better, among partitions into the same number of clusters."""
-    shape = Geometry.of(hood, labels)
-    return shape.separation + 2 * shape.tightness / np.sqrt(labels.max() + 1) + 0.8 * shape.evenness
+def evenness(labels: np.ndarray) -> float:
+    """Near 1 only if sizes are almost exactly equal. That is no accident, so it is evidence."""
+    return float(np.exp((entropy(np.bincount(labels)) - np.log(labels.max() + 1)) / 0.03))
+
+
+def partition_score(
+    hood: Neighborhood, labels: np.ndarray, start: np.ndarray | None = None
+) -> float:
+    """Higher is better, among partitions into the same number of clusters.
+
+    Sizes that a loss has evened out are no evidence, so they are read from training's `start`.
+    """
+    shape, sizes = Geometry.of(hood, labels), evenness(labels if start is None else start)
+    return shape.separation + 2 * shape.tightness / np.sqrt(labels.max() + 1) + 0.8 * sizes
 
 
 def level_score(hood: Neighborhood, labels: np.ndarray) -> float:
     """Higher is better, among partitions into any number of clusters."""
     shape = Geometry.of(hood, labels)
     # Few clusters are always far apart. The cosine, which rises with their number, offsets that.
-    return shape.separation + shape.nearest_cosine + 0.45 * shape.evenness
+    return shape.separation + shape.nearest_cosine + 0.45 * evenness(labels)
 
 
 def graph_score(hood: Neighborhood, labels: np.ndarray) -> float:

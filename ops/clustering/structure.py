@@ -11,17 +11,20 @@ TRIAL_SIZE = 2000
 CROSSING_RATIO = 0.75
 
 
-def has_structure(hood: Neighborhood, labels: np.ndarray, seed: int) -> bool:
-    """Any cloud can be cut into parts. Compare with cutting a Gaussian of the same covariance."""
+def has_structure(hood: Neighborhood, labels: np.ndarray, seed: int) -> bool | None:
+    """Any cloud can be cut into parts. Compare with cutting a Gaussian of the same covariance.
+
+    None if the clusters are too few or too small to tell.
+    """
     sample, nodes = hood.sample(TRIAL_SIZE)
     labels = np.unique(labels[nodes], return_inverse=True)[1]
     n_clusters = labels.max() + 1
-    if not 1 < n_clusters <= len(sample) // 2:
-        return False
+    if not 1 < n_clusters <= len(sample) // 4:
+        return None
     mean = sample.centered.mean(axis=0)
     mixing = np.random.default_rng(seed).standard_normal((len(sample),) * 2, np.float32)
     cloud = mean + mixing @ (sample.centered - mean) / np.sqrt(len(sample))
     noise = Neighborhood.around(hood.space, cloud / np.linalg.norm(cloud, axis=1, keepdims=True))
     cut = np.unique(kmeans(noise.points, n_clusters, 1, seed).labels_, return_inverse=True)[1]
     crossing, in_noise = 1 - cluster_quality(sample, labels)[1], 1 - cluster_quality(noise, cut)[1]
-    return crossing < CROSSING_RATIO * in_noise
+    return crossing <= CROSSING_RATIO * in_noise
