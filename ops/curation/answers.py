@@ -1,7 +1,7 @@
 """The assignments table: a version's answer for each image, with the corrections on top."""
 
 import os
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from covey.ops.curation.corrections import CorrectionLog
 from covey.ops.encoders.embedding import Encoder
 from covey.ops.encoders.spec import SPEC_FILE
 from covey.ops.errors import InputError
-from covey.ops.images.entries import as_text
+from covey.ops.images.entries import as_text, file_stamp
 from covey.ops.store.collection import Collection
 from covey.ops.store.files import file_digest
 from covey.ops.store.outputs import Output
@@ -57,7 +57,8 @@ class Answers:
     @cached_property
     def members(self) -> pd.DataFrame:
         """One row per distinct image, by id, with MEMBER_COLUMNS."""
-        members = self.output.table("members")
+        path = self.output.path / "members.parquet"
+        members = _stored_members(path, file_stamp(os.fsencode(path))).copy(deep=False)
         members["cluster"] = self.log.apply(members["cluster"], self.version.corrections)
         members.loc[members["reason"].notna(), "cluster"] = -1
         moved = members.index.get_indexer(pd.Index(self.wishes.pins, dtype="str"))
@@ -116,6 +117,12 @@ class Answers:
         if readable and rows["status"].iloc[0] == "unreadable":
             raise InputError(f"{text!r} is unreadable ({rows['reason'].iloc[0]}). Leave it out.")
         return rows.iloc[0]
+
+
+@lru_cache(maxsize=2)
+def _stored_members(path: Path, stamp: str | None) -> pd.DataFrame:
+    """Kept for the next edit: reading and hashing the ids would be most of its time."""
+    return pd.read_parquet(path)
 
 
 def model_encoder(encoder: Output, classifier: Output) -> Encoder:

@@ -41,14 +41,17 @@ def explain(collection: Collection, path: str) -> Explanation:
 
 
 def cluster_by_version(collection: Collection, image_id: object) -> dict[int, int | None]:
-    clusters = {}
-    for version in collection.versions():
-        path = collection.output(version, "assignments").path / "members.parquet"
-        found = pd.read_parquet(
-            path, columns=["cluster"], filters=[("image_id", "==", str(image_id))]
-        )
-        clusters[version.number] = int(found["cluster"].iloc[0]) if len(found) else None
-    return clusters
+    return {
+        version.number: clusters_in(collection, version, [str(image_id)]).get(str(image_id))
+        for version in collection.versions()
+    }
+
+
+def clusters_in(collection: Collection, version: Version, ids: list[str]) -> dict[str, int]:
+    """As published then, for those of `ids` that the version had."""
+    path = collection.output(version, "assignments").path / "members.parquet"
+    found = pd.read_parquet(path, columns=["cluster"], filters=[("image_id", "in", ids)])
+    return found["cluster"].to_dict()
 
 
 def corrections_of(answers: Answers, image_id: str, cluster: int) -> list[Correction]:

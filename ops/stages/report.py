@@ -4,16 +4,20 @@ import shutil
 from pathlib import Path
 
 from covey.ops.curation.answers import Answers
-from covey.ops.report.page import write_report
+from covey.ops.report.page import report_lock, write_report
 from covey.ops.stages.run import Run
 from covey.ops.store.files import replacing
 from covey.ops.store.outputs import Facts, Output
 
-CODE_VERSION = 1
+CODE_VERSION = 2
 
 
 def build(run: Run) -> Output:
-    answers = Answers(run.collection)
+    with report_lock(run.collection):
+        return _build(run, Answers(run.collection))
+
+
+def _build(run: Run, answers: Answers) -> Output:
     run.inputs["assignments"] = answers.output
 
     def make(folder: Path) -> Facts:

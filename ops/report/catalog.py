@@ -1,0 +1,54 @@
+"""A version's files, in the form that the page reads them. No correction changes any of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from covey.ops.curation.answers import Answers
+from covey.ops.report.atlas import Atlas
+
+
+@dataclass(frozen=True)
+class File:
+    """Stands for a row of the assignments in a view, until the view is written as JSON."""
+
+    row: int
+
+
+class Catalog:
+    def __init__(self, answers: Answers) -> None:
+        self.table = answers.output.table("assignments")
+        self.atlas = Atlas.of(answers)
+        self.has_pictures = answers.encoder.spec.runtime != "given"
+        self.is_readable = (self.table["status"] != "unreadable").to_numpy()
+        self.is_copy = self.table["duplicate_of"].notna().to_numpy()
+        self.is_repeat = self.is_copy | self.table["near_duplicate_of"].notna().to_numpy()
+        # For each file, its row of the members and of the atlas. It means nothing if unreadable.
+        self.member = answers.members.index.get_indexer(self.table["image_id"])
+        self._ids, self._near_copy_of = answers.members.index, answers.members["near_copy_of"]
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @cached_property
+    def first_file(self) -> np.ndarray:
+        """For each member, the row of its first file, or -1 if it is unreadable."""
+        first, rows = np.full(len(self._ids), -1), np.flatnonzero(self.is_readable & ~self.is_copy)
+        first[self.member[rows]] = rows
+        return first
+
+    def row_of(self, image_id: str) -> int | None:
+        member = self._ids.get_indexer(pd.Index([image_id], dtype="str"))[0]
+        return None if member < 0 or self.first_file[member] < 0 else int(self.first_file[member])
+
+    @cached_property
+    def duplicates(self) -> np.ndarray:
+        """The rows of each picture that is repeated, each followed by those of its repeats."""
+        repeats = np.flatnonzero(self.is_repeat & self.is_readable)
+        near = self._ids.get_indexer(self._near_copy_of.iloc[self.member[repeats]])
+        originals = self.first_file[np.where(near >= 0, near, self.member[repeats])]
+        leaders = np.setdiff1d(originals, repeats)
+        rows = np.r_[leaders, repeats]
+        return rows[np.argsort(np.r_[leaders, originals], kind="stable")]

@@ -1,0 +1,84 @@
+"""What the page says about the runs: warnings, scores, versions and corrections."""
+
+from typing import Any
+
+from covey.ops.curation.answers import Answers
+from covey.ops.curation.corrections import Correction
+from covey.ops.report.thumbnails import data_url
+from covey.ops.stages.evaluation import TITLES
+from covey.ops.store.addresses import dagster_run_url
+from covey.ops.store.versions import Version
+
+Json = dict[str, Any]
+MOST_LISTED = 100
+
+
+def notices(answers: Answers) -> list[str]:
+    clusters, classifier = (
+        answers.collection.output(answers.version, stage).facts
+        for stage in ("clusters", "classifier")
+    )
+    said = []
+    if not clusters["has_structure"]:
+        said.append("No structure found: these images fall into groups no better than noise does.")
+    if classifier["rejected"]:
+        said.append(f"Retraining {classifier['rejected']}, so the first clusters were kept.")
+    if answers.version.outcome == "held_back":
+        said.append(
+            "The new clustering was held back. "
+            f"The model of version {answers.version.model} stays and has placed the new images."
+        )
+    return said
+
+
+def scores(answers: Answers) -> list[Json]:
+    facts = answers.output.facts
+    return [
+        {"stage": title, **{name: facts[f"{stage}_{name}"] for name in ("acc", "nmi", "ari")}}
+        for stage, title in TITLES.items()
+        if f"{stage}_acc" in facts
+    ]
+
+
+def qualities(answers: Answers) -> dict[int, float]:
+    """By cluster, but for those merged or split since they were measured."""
+    quality = answers.output.table("clusters").set_index("cluster")["quality"].to_dict()
+    log, seen = answers.log, answers.model_version.corrections
+    in_force = log.in_force()
+    since = [entry for position, entry in in_force.items() if position >= seen]
+    undone = [entry.undoes for entry in log.entries[seen:] if entry.undoes is not None]
+    for entry in since + [log.entries[position] for position in undone if position < seen]:
+        if entry.kind in ("merge", "split"):
+            for cluster in (entry.cluster, *entry.sources):
+                quality.pop(cluster, None)
+    return quality
+
+
+def history(answers: Answers) -> Json:
+    confusion = answers.output.path / "confusion.png"
+    corrections = list(answers.log.in_force().values())
+    return {
+        "versions": [_version(answers, version) for version in recent_versions(answers)[::-1]],
+        "corrections": [correction(entry) for entry in corrections[::-1][:MOST_LISTED]],
+        "settings": {"source": answers.version.settings.source}
+        | answers.version.settings.shaping(),
+        "confusion": data_url(confusion.read_bytes(), "png") if confusion.exists() else None,
+    }
+
+
+def recent_versions(answers: Answers, count: int = MOST_LISTED) -> list[Version]:
+    return list(map(answers.collection.version, answers.collection.state["versions"][-count:]))
+
+
+def correction(entry: Correction) -> Json:
+    return {"created": entry.created, "text": str(entry)}
+
+
+def _version(answers: Answers, version: Version) -> Json:
+    facts = answers.collection.output(version, "assignments").facts
+    run_id = version.made_by.get("dagster_run")
+    return {
+        **version.model_dump(include={"number", "created", "outcome", "summary"}),
+        **{name: facts[name] for name in ("rows", "clusters", "quality")},
+        "run": run_id and dagster_run_url(run_id),
+    }

@@ -1,0 +1,111 @@
+// The header, the address bar and the keyboard.
+
+const SECTIONS = { queue: "Worth a look", unknown: "Unknown", duplicates: "Duplicates", unreadable: "Unreadable", history: "History" };
+const KEYS = [
+  ["→ then ← → ↑ ↓", "Go from picture to picture, or card to card"],
+  ["Enter", "Open it"],
+  ["x", "Select it. Shift+X, or Shift and a click, selects a range"],
+  ["a", "Select all of a cluster"],
+  ["m", "Move the selected images, or merge the selected clusters"],
+  ["r, g, s", "Rename, merge or split the open cluster"],
+  ["1, 2", "Answer the first image that is worth a look"],
+  ["u, or Ctrl+Z", "Undo the latest correction"],
+  ["Esc", "Close, or clear the selection"],
+];
+const visited = new Map(); // How far each address was scrolled, and how many items it had.
+let shownAddress = null;
+let renders = 0;
+
+function showHeader(section) {
+  const { name, version, counts } = overview;
+  const links = Object.entries(SECTIONS).map(([path, text]) => [path, text, counts[path] > 0 && h("span.count", number(counts[path]))]);
+  const actions = canEdit
+    ? [
+        button("Undo", undo, { key: "u", disabled: !overview.undo, title: overview.undo && `Take back: ${overview.undo}` }),
+        button("Re-cluster", recluster, { id: "recluster", disabled: activity.running, title: "Run again, with new files and your corrections" }),
+        button("?", () => ask("Keyboard", () => table(null, KEYS)), { id: "keys", "aria-label": "Keyboard", "aria-keyshortcuts": "?" }),
+      ]
+    : h("span.note", "Read-only. ", h("code", "covey ui"), " can edit it.");
+  fill(
+    byId("header"),
+    h(".name", h(canEdit ? "a.brand" : "span.brand", { href: canEdit && "/" }, "covey"), h("b", name), h("small", { title: when(version.created) }, `version ${version.number}`)),
+    tabs("Views", section in SECTIONS ? section : "", [["", "Overview"], ...links]),
+    h(".actions", actions),
+  );
+}
+
+/** `inPlace` keeps the keyboard's place too, for showing the same view after an edit. */
+async function render({ inPlace = false } = {}) {
+  const [turn, address, main] = [++renders, location.hash, byId("main")];
+  const [section = "", argument = ""] = address.slice(2).split("/");
+  const faces = () => [...main.querySelectorAll(".face")];
+  visited.set(shownAddress, { top: scrollY, items: faces().length });
+  const focused = inPlace ? faces().indexOf(document.activeElement) : -1;
+  const before = visited.get(address) ?? { top: 0, items: 0 };
+  nearestOnPage = [];
+  let content;
+  try {
+    content = await (VIEWS.get(section) ?? clustersView)(argument, before.items);
+  } catch (error) {
+    content = nothing(error.message);
+  }
+  if (turn !== renders) return;
+  showHeader(section);
+  fill(main, content);
+  showSelection();
+  shownAddress = address;
+  scrollTo(0, before.top);
+  faces()[focused]?.focus({ preventScroll: true });
+}
+
+function onKey(event) {
+  if (event.target.matches("input:not(.pick), select") || event.altKey) return;
+  const withControl = event.ctrlKey || event.metaKey;
+  if (withControl && (event.key !== "z" || event.shiftKey)) return;
+  const key = withControl ? "u" : event.key;
+  const dialog = [...document.querySelectorAll("dialog[open]")].at(-1);
+  const buttons = [...(dialog ?? document).querySelectorAll("button[aria-keyshortcuts]")].filter(
+    (one) => one.getAttribute("aria-keyshortcuts") === key && one.checkVisibility(),
+  );
+  const holder = !dialog && document.activeElement.closest(".tile, .card");
+  if (buttons.length > 0) {
+    if (!event.repeat || key.startsWith("Arrow")) buttons.at(-1).click();
+  } else if (holder?.choice && key.toLowerCase() === "x") pick(holder, event.shiftKey);
+  else if (holder?.choice?.kind === "clusters" && key === "r") renameCluster(holder.choice.id);
+  else if (dialog || !key.startsWith("Arrow") || !moveFocus(key)) return;
+  event.preventDefault();
+}
+
+function showCollections(collections) {
+  const row = ({ name, images, version, created, source }) => [h("a", { href: `/collections/${name}/` }, name), number(images), version, when(created), source];
+  fill(byId("header"), h(".name", h("span.brand", "covey")));
+  fill(
+    byId("main"),
+    h("h1", "Collections"),
+    collections.length
+      ? h(".roomy", table(["Name", "Images", "Version", "Date", "Source"], collections.map(row)))
+      : nothing("There are none yet. Try ", h("code", "covey run PHOTOS"), " or ", h("code", "covey demo"), "."),
+  );
+}
+
+async function start() {
+  addEventListener("unhandledrejection", (event) => {
+    event.preventDefault();
+    document.querySelectorAll("dialog[open]").forEach((dialog) => dialog.close());
+    toast(event.reason.message, true);
+  });
+  setOverview(await load("overview"));
+  history.scrollRestoration = "manual";
+  addEventListener("keydown", onKey);
+  addEventListener("hashchange", () => {
+    byId("viewer").close();
+    clearSelection();
+    render();
+  });
+  byId("viewer").addEventListener("click", ({ target }) => target.closest("a") && byId("viewer").close());
+  await render();
+  if (canEdit) watch();
+}
+
+if (byId("collections")) showCollections(block("collections"));
+else start().catch((error) => fill(byId("main"), nothing(error.message)));

@@ -1,0 +1,54 @@
+// Where views and pictures come from: blocks inside a stored report, or else the server.
+
+const block = (id) => byId(id) && JSON.parse(byId(id).textContent);
+const FILE_FIELDS = ["id", "path", "cluster", "confidence", "copyOf", "nearCopyOf", "fault"];
+
+/** Puts each file's description where the view has `{"$": position}`. */
+function unpacked({ files, data }) {
+  const described = files.map((values) =>
+    Object.fromEntries(FILE_FIELDS.map((field, at) => [field, values[at]])),
+  );
+  function walk(value) {
+    if (value === null || typeof value !== "object") return value;
+    if ("$" in value) return described[value.$];
+    for (const key of Object.keys(value)) value[key] = walk(value[key]);
+    return value;
+  }
+  return walk(data);
+}
+
+const stored = byId("stored") && unpacked(block("stored"));
+const storedPictures = block("pictures");
+const canEdit = !stored;
+
+let overview;
+let clusters = new Map();
+
+function setOverview(latest) {
+  overview = latest;
+  clusters = new Map(overview.clusters.map((cluster) => [cluster.id, cluster]));
+}
+
+async function request(path, body) {
+  const headers = { "Content-Type": "application/json" };
+  const options = body && { method: "POST", headers, body: JSON.stringify(body) };
+  const response = await fetch(`api/${path}`, options).catch(() => {
+    throw new Error("The server does not answer. Is `covey ui` still running?");
+  });
+  const answer = await response.json().catch(() => ({ error: "The server failed. See its log." }));
+  if (answer.error) throw new Error(answer.error);
+  return answer;
+}
+
+async function load(view, query) {
+  if (!stored) return unpacked(await request(query ? `${view}?${new URLSearchParams(query)}` : view));
+  if (!Object.hasOwn(stored, view)) throw new Error("This report has no such view.");
+  return stored[view];
+}
+
+function pictureUrl(file, size = "small") {
+  if (!overview.has_pictures) return undefined;
+  return stored ? storedPictures[file.id] : `pictures/${size}/${file.id}`;
+}
+
+const titleOf = (id) => (id < 0 ? "Unknown" : clusters.get(id)?.name || `Cluster ${id}`);

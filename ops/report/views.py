@@ -1,0 +1,181 @@
+"""The data behind each view of the page, for the server and the stored report alike."""
+
+import json
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from covey.ops.curation.answers import Answers
+from covey.ops.curation.explanations import clusters_in, corrections_of
+from covey.ops.errors import InputError
+from covey.ops.report import record
+from covey.ops.report.attention import alike_clusters, doubtful_images
+from covey.ops.report.catalog import Catalog, File
+from covey.ops.report.grouping import Grouping
+from covey.ops.report.record import Json
+
+TYPICAL, BORDERLINE = 4, 4  # On a card.
+NEIGHBORS = 12
+NEAREST_CLUSTERS = 6
+QUEUED_IMAGES, QUEUED_PAIRS = 48, 4
+MAP_POINTS = 3000
+VERSIONS_OF_AN_IMAGE = 12
+
+
+class Views:
+    """One state of a collection. They count every file, and show those that `shown` allows."""
+
+    WHOLE = ("overview", "levels", "queue", "map", "history")  # The views that take no argument.
+
+    def __init__(self, answers: Answers, catalog: Catalog | None = None) -> None:
+        self.answers = answers
+        self.catalog = Catalog(answers) if catalog is None else catalog
+        self.grouping = Grouping(answers, self.catalog)
+        self.shown = np.ones(len(self.catalog), bool)
+
+    def overview(self) -> Json:
+        answers, version = self.answers, self.answers.version
+        quality, in_force = record.qualities(answers), answers.log.in_force()
+        return {
+            "name": answers.collection.name,
+            "state": [version.number, len(answers.log)],
+            "version": version.model_dump(include={"number", "created", "previous", "changes"}),
+            "has_pictures": self.catalog.has_pictures,
+            "files": len(self.catalog),
+            "quality": answers.output.facts["quality"],
+            "notices": record.notices(answers),
+            "scores": record.scores(answers),
+            "counts": {name: len(rows) for name, rows in self.lists.items()},
+            "undo": str(in_force[max(in_force)]) if in_force else None,
+            "clusters": [
+                {
+                    "id": cluster,
+                    "name": answers.wishes.names.get(cluster),
+                    "quality": quality.get(cluster),
+                    **self._card(rows),
+                }
+                for cluster, rows in self.grouping.clusters.items()
+            ],
+        }
+
+    def levels(self) -> Json:
+        return {
+            "coarser": self.grouping.coarser,
+            "finer": {
+                cluster: [self._card(rows) for rows in parts]
+                for cluster, parts in self.grouping.finer.items()
+            },
+        }
+
+    def cluster(self, cluster: int) -> Json:
+        self._require(cluster)
+        nearest = self.grouping.nearest_clusters(cluster)[:NEAREST_CLUSTERS]
+        return {"nearest": [{"id": id_, "similarity": round(cos, 2)} for id_, cos in nearest]}
+
+    def listing(self, name: str, start: int = 0, count: int | None = None) -> Json:
+        """`name` is one of `lists`, a cluster's id, or `ID.N` for a cluster's Nth part."""
+        rows = self.lists[name] if name in self.lists else self._group(name)
+        shown = rows[self.shown[rows]]
+        return {"total": len(rows), "shown": len(shown), "files": _files(shown[start:][:count])}
+
+    def queue(self) -> Json:
+        pairs = alike_clusters(self.grouping, self.answers.wishes.shaped, QUEUED_PAIRS)
+        images = [{"file": File(row), "other": to} for row, to in self.doubtful if self.shown[row]]
+        return {"images": images, "pairs": pairs}
+
+    def map(self) -> Json:
+        catalog = self.catalog
+        rows = catalog.first_file[catalog.first_file >= 0]  # By content hash, so at random.
+        rows = rows[self.shown[rows]]
+        turn = pd.Series(rows).groupby(self.grouping.cluster[rows]).cumcount().clip(upper=3)
+        rows = rows[np.argsort(turn.to_numpy(), kind="stable")[:MAP_POINTS]]
+        places = catalog.atlas.places[catalog.member[rows]].astype(float).round(4)
+        return {"files": _files(rows), "places": places.tolist()}
+
+    def images(self, rows: list[int]) -> dict[str, Json]:
+        """By image id: the neighbors and the history of each of these readable files."""
+        catalog, answers = self.catalog, self.answers
+        ids = catalog.table["image_id"].iloc[rows].tolist()
+        versions = {
+            version.number: clusters_in(answers.collection, version, ids)
+            for version in record.recent_versions(answers, VERSIONS_OF_AN_IMAGE)
+        }
+        others = np.flatnonzero(self.shown & catalog.is_readable & ~catalog.is_copy)
+        points = catalog.atlas.points[catalog.member[others]]
+        details = {}
+        for row, image_id in zip(rows, ids, strict=True):
+            member = catalog.member[row]
+            nearest = others[np.argsort(-(points @ catalog.atlas.points[member]))[: NEIGHBORS + 1]]
+            corrections = corrections_of(answers, image_id, self.grouping.cluster[row])
+            details[image_id] = {
+                "file": File(row),
+                "neighbors": _files(nearest[catalog.member[nearest] != member][:NEIGHBORS]),
+                "versions": [[number, then.get(image_id)] for number, then in versions.items()],
+                "corrections": list(map(record.correction, corrections[-5:])),
+            }
+        return details
+
+    def history(self) -> Json:
+        return record.history(self.answers)
+
+    @cached_property
+    def lists(self) -> dict[str, np.ndarray]:
+        readable = self.catalog.is_readable
+        return {
+            "unknown": np.flatnonzero(readable & (self.grouping.cluster < 0)),
+            "duplicates": self.catalog.duplicates,
+            "unreadable": np.flatnonzero(~readable),
+        }
+
+    @cached_property
+    def doubtful(self) -> list[tuple[int, int]]:
+        # A moved image has a confidence of 1, so an answered case leaves the queue.
+        return doubtful_images(self.grouping, QUEUED_IMAGES)
+
+    def to_json(self, view: object) -> tuple[str, list[str]]:
+        """The view with each file described once, and the ids of the pictures that it shows."""
+        places: dict[int, int] = {}
+        data = json.dumps(
+            view,
+            default=lambda file: {"$": places.setdefault(file.row, len(places))},
+            separators=(",", ":"),
+        )
+        rows = list(places)
+        files = self.catalog.table.iloc[rows].assign(
+            cluster=self.grouping.cluster[rows], confidence=self.grouping.confidence[rows]
+        )
+        readable = self.catalog.is_readable[rows]
+        described = files[["image_id", "path", "cluster", "confidence"]].assign(
+            copy_of=files["duplicate_of"],
+            near_copy_of=files["near_duplicate_of"],
+            fault=files["reason"].mask(readable),
+        )
+        text = f'{{"files":{described.to_json(orient="values")},"data":{data}}}'
+        return text, files["image_id"][readable].tolist()
+
+    def _card(self, rows: np.ndarray) -> Json:
+        shown = rows[self.shown[rows]]
+        varied = shown[~self.catalog.is_repeat[shown]]
+        shown = varied if len(varied) else shown
+        typical, borderline = shown[:TYPICAL], shown[TYPICAL:][-BORDERLINE:]
+        return {"size": len(rows), "typical": _files(typical), "borderline": _files(borderline)}
+
+    def _group(self, name: str) -> np.ndarray:
+        cluster, _, part = name.partition(".")
+        rows = self._require(int(cluster) if cluster.isdecimal() else -1)
+        if not part:
+            return rows
+        parts = self.grouping.finer[int(cluster)]
+        if not part.isdecimal() or not 1 <= int(part) <= len(parts):
+            raise InputError(f"Cluster {cluster} has no part {part}.")
+        return parts[int(part) - 1]
+
+    def _require(self, cluster: int) -> np.ndarray:
+        if cluster not in self.grouping.clusters:
+            raise InputError("There is no such cluster. It may have been merged into another.")
+        return self.grouping.clusters[cluster]
+
+
+def _files(rows: np.ndarray) -> list[File]:
+    return list(map(File, rows.tolist()))
