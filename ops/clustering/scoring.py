@@ -69,8 +69,9 @@ def partition_score(
 def level_score(hood: Neighborhood, labels: np.ndarray) -> float:
     """Higher is better, among partitions into any number of clusters."""
     shape = Geometry.of(hood, labels)
-    # Few clusters are always far apart. The cosine, which rises with their number, offsets that.
-    return shape.separation + shape.nearest_cosine + 0.45 * evenness(labels)
+    # Few clusters are always far apart. Both of these rise with their number, to offset that.
+    crowding = shape.nearest_cosine - 1 / (labels.max() + 1)
+    return shape.separation + crowding + 0.35 * evenness(labels)
 
 
 def graph_score(hood: Neighborhood, labels: np.ndarray) -> float:
