@@ -20,10 +20,15 @@ def table_target(
         raise InputError(f"Cannot write a table to {out}. Name a {' or '.join(suffixes)} file.")
     if source and path.exists() and os.path.exists(source) and path.samefile(source):
         raise InputError(f"{out} is the source itself. Give --out another file.")
+    require_writable(path)
+    return path
+
+
+def require_writable(path: Path) -> None:
+    """Missing parent folders are no obstacle: they are made when the file is."""
     folder = next(parent for parent in path.parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"Cannot write in {folder}. Give --out another place.")
-    return path
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
@@ -33,7 +38,7 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
             return
         # A spreadsheet would run these as formulas, and without the BOM would garble accents.
         text = {
-            name: table[name].str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
+            name: table[name].str.replace(r"^(\s*[=+\-@]|[\t\r])", r"'\1", regex=True)
             for name in table.select_dtypes("str")
         }
         table.assign(**text).to_csv(

@@ -14,6 +14,7 @@ IMAGE_SUFFIXES = (
     *(".heic", ".heif", ".avif", ".mpo", ".ppm", ".pgm", ".jp2", ".jxl", ".psd"),
     *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2"),
 )
+EXPORT_MARKER = ".covey-export"  # In a folder that `covey export` made of a source's own images.
 SYSTEM_FOLDERS = frozenset(
     {"@eadir", "@recycle", "#recycle", "#snapshot", "$recycle.bin", "__macosx"}
 )
@@ -66,7 +67,9 @@ class Folder(Source):
                 kept = sorted(
                     name
                     for name in subfolders
-                    if not name.startswith(".") and name.lower() not in SYSTEM_FOLDERS
+                    if not name.startswith(".")
+                    and name.lower() not in SYSTEM_FOLDERS
+                    and not os.path.exists(os.path.join(folder, name, EXPORT_MARKER))
                 )
                 self.passed_over += len(subfolders) - len(kept)
                 subfolders[:] = kept

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -11,6 +12,9 @@ from covey.ops.curation.corrections import Correction
 from covey.ops.errors import Fault
 from covey.ops.settings import Settings
 from covey.ops.store.collection import Collection
+
+if TYPE_CHECKING:
+    from covey.ops.export.assignments import Exported
 
 PathLike = str | os.PathLike[str]
 
@@ -44,6 +48,29 @@ class Curator:
         if images.empty:
             require_images(opened, images)
         return PublishedModel.of(Answers(self.collection)).assign(opened, images)
+
+    def export(
+        self,
+        out: PathLike,
+        *,
+        version: int | None = None,
+        min_confidence: float | None = None,
+        duplicates: bool = True,
+        embeddings: bool = False,
+        links: bool = False,
+    ) -> "Exported":
+        """Write a new .parquet or .csv file, or else a folder with a folder for each cluster."""
+        from covey.ops.export.assignments import export
+
+        chosen = None if version is None else self.collection.version(version)
+        return export(
+            Answers(self.collection, chosen),
+            out,
+            min_confidence=min_confidence,
+            duplicates=duplicates,
+            embeddings=embeddings,
+            links=links,
+        )
 
     def rename(self, cluster: int | str, text: str) -> Correction:
         return self._shown(edits.rename(self.collection, cluster, text))

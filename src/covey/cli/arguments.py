@@ -30,6 +30,7 @@ def parser() -> ArgumentParser:
 
     _running(add)
     _correcting(add)
+    _exporting(add)
     _keeping(add)
     return root
 
@@ -93,6 +94,30 @@ def _correcting(add: AddCommand) -> None:
     move.add_argument("--to", metavar="CLUSTER", required=True, help=CLUSTER_HELP)
 
     add("correcting", "undo", "take back the latest correction")
+
+
+def _exporting(add: AddCommand) -> None:
+    export = add("exporting", "export", "write the result as a table or as folders of images")
+    export.add_argument(
+        "--out",
+        metavar="FILE|DIR",
+        required=True,
+        help="a new .parquet or .csv file, or a new folder to hold a folder per cluster",
+    )
+    export.add_argument("--version", type=int, metavar="N", help="default: the published one")
+    export.add_argument(
+        "--min-confidence", type=float, metavar="C", help="only clustered images this sure, 0 to 1"
+    )
+    export.add_argument(
+        "--no-duplicates",
+        dest="duplicates",
+        action="store_false",
+        help="leave out exact and near copies",
+    )
+    export.add_argument(
+        "--embeddings", action="store_true", help="add each image's vector and map coordinates"
+    )
+    export.add_argument("--links", action="store_true", help="symbolic links in place of copies")
 
 
 def _keeping(add: AddCommand) -> None:

@@ -1,0 +1,101 @@
+"""A folder for each cluster, as torchvision's `ImageFolder` reads them."""
+
+import io
+import os
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+
+import pandas as pd
+from PIL import Image
+
+from covey.ops.curation.answers import Answers
+from covey.ops.errors import InputError
+from covey.ops.export.names import UniqueNames, safe_name
+from covey.ops.export.tables import require_writable
+from covey.ops.images.decode import FORMATS, MAX_PIXELS, decode
+from covey.ops.images.entries import distinct
+from covey.ops.images.folder import EXPORT_MARKER, IMAGE_SUFFIXES
+from covey.ops.images.pictures import read_each
+from covey.ops.images.sources import open_source
+from covey.ops.progress import progress_bar
+
+# ImageFolder passes over any other suffix, and fails on a class that is left with no file.
+LOADED_SUFFIXES = (".jpg", ".jpeg", ".png", ".ppm", ".pgm", ".bmp", ".tif", ".tiff", ".webp")
+LOADED_FORMATS = {
+    **{kind: f".{kind.lower()}" for kind in ("PNG", "PPM", "BMP", "TIFF", "WEBP")},
+    **dict.fromkeys(("JPEG", "MPO"), ".jpg"),
+}
+
+
+@contextmanager
+def new_export_folder(path: Path) -> Iterator[None]:
+    """Marked before any image is in it, and as it was before if the block fails."""
+    existed = path.exists()
+    if existed and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"{path} exists and is not an empty folder. Give --out a new one.")
+    require_writable(path / EXPORT_MARKER)
+    path.mkdir(parents=True, exist_ok=True)
+    with (path / EXPORT_MARKER).open("x") as marker:
+        marker.write("covey exported this folder, and passes over it inside a source.\n")
+    try:
+        yield
+    except BaseException:
+        for made in path.iterdir() if existed else [path]:
+            shutil.rmtree(made) if made.is_dir() else made.unlink()
+        raise
+
+
+def write_folders(
+    answers: Answers, table: pd.DataFrame, folder: Path, *, links: bool
+) -> tuple[pd.Series, dict[str, str]]:
+    """Where each clustered row went, and by path the reason why any could not be read."""
+    table = table[table["cluster"] >= 0]
+    source, images = open_source(answers.version.settings.source), answers.images.loc[table.index]
+    if source.holds_vectors:
+        raise InputError(f"{source.location} holds only vectors. Export a .parquet or .csv file.")
+    if links and images["file"].isna().any():
+        raise InputError(f"The images are inside {source.location}, not files. Leave out --links.")
+    digits = len(str(max(answers.cluster_ids, default=0)))
+    names: dict[int, UniqueNames] = defaultdict(UniqueNames)
+    rows_of = defaultdict(list)
+    for row in table.assign(file=images["file"]).itertuples():
+        rows_of[row.image_id].append(row)
+    exported, failures = {}, dict[str, str]()
+    contents = read_each(source.readers(distinct(images)), _loadable, failures)
+    with progress_bar("Exporting", len(rows_of), "image") as bar:
+        for image_id, (data, suffix, is_converted) in contents:
+            for row in rows_of[image_id]:
+                title = safe_name(answers.wishes.names.get(row.cluster, ""))
+                subfolder = f"{row.cluster:0{digits}}{title and '-'}{title}"
+                name = names[row.cluster].claim(*_name_parts(row.path, suffix, is_converted))
+                (folder / subfolder).mkdir(exist_ok=True)
+                if links and not is_converted and os.path.isfile(row.file):
+                    (folder / subfolder / name).symlink_to(os.fsdecode(row.file))
+                else:
+                    with (folder / subfolder / name).open("xb") as file:
+                        file.write(data)
+                exported[row.Index] = f"{subfolder}/{name}"
+            bar.update()
+    missing = table[~table.index.isin(list(exported))]
+    reasons = (failures.get(image_id, "its row has gone") for image_id in missing["image_id"])
+    return pd.Series(exported, dtype="str"), dict(zip(missing["path"], reasons, strict=True))
+
+
+def _loadable(data: bytes) -> tuple[bytes, str, bool]:
+    """The bytes to write, their usual suffix, and whether they had to be converted to PNG."""
+    with Image.open(io.BytesIO(data), formats=FORMATS) as image:
+        if image.format in LOADED_FORMATS:
+            return data, LOADED_FORMATS[image.format], False
+    converted = io.BytesIO()
+    decode(data, MAX_PIXELS).save(converted, "PNG")
+    return converted.getvalue(), ".png", True
+
+
+def _name_parts(path: str, usual_suffix: str, is_converted: bool) -> tuple[str, str]:
+    name = PurePosixPath(path)
+    stem = name.stem if name.suffix.lower() in IMAGE_SUFFIXES else name.name
+    keeps_suffix = name.suffix.lower() in LOADED_SUFFIXES and not is_converted
+    return safe_name(stem) or "image", name.suffix if keeps_suffix else usual_suffix
