@@ -40,8 +40,13 @@ class Catalog:
         return first
 
     def row_of(self, image_id: str) -> int | None:
-        member = self._ids.get_indexer(pd.Index([image_id], dtype="str"))[0]
-        return None if member < 0 or self.first_file[member] < 0 else int(self.first_file[member])
+        return next(iter(self.rows_of([image_id]).tolist()), None)
+
+    def rows_of(self, ids: list[str]) -> np.ndarray:
+        """The first file of each of `ids` that is a readable image, in their order."""
+        members = self._ids.get_indexer(pd.Index(ids, dtype="str").unique())
+        rows = self.first_file[members[members >= 0]]
+        return rows[rows >= 0]
 
     @cached_property
     def duplicates(self) -> np.ndarray:

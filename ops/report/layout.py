@@ -5,8 +5,7 @@ from scipy.sparse import coo_matrix
 
 NEIGHBORS = 12
 EARLY_STEPS, LATE_STEPS = 80, 170
-# Attraction that stays above t-SNE's usual 1 leaves gaps between groups, as UMAP does.
-EARLY_EXAGGERATION, LATE_EXAGGERATION = 8.0, 1.5
+EARLY_EXAGGERATION = 8.0
 ANCHORS = 4
 ROWS_AT_ONCE = 2048
 
@@ -36,7 +35,7 @@ def _tsne(points: np.ndarray) -> np.ndarray:
     spots = 1e-4 * np.random.default_rng(0).standard_normal((count, 2))
     spots[:, : points.shape[1]] += 0.1 * (points - points.mean(axis=0))[:, :2]
     speed = np.zeros_like(spots)
-    for exaggeration in [EARLY_EXAGGERATION] * EARLY_STEPS + [LATE_EXAGGERATION] * LATE_STEPS:
+    for exaggeration in [EARLY_EXAGGERATION] * EARLY_STEPS + [1.0] * LATE_STEPS:
         offsets = spots[edges.row] - spots[edges.col]
         pull = edges.data / (1 + np.einsum("ij,ij->i", offsets, offsets))
         attraction = np.stack([np.bincount(edges.row, pull * axis) for axis in offsets.T], 1)

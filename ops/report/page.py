@@ -53,7 +53,7 @@ def _every_view(views: Views) -> Json:
     catalog, grouping = views.catalog, views.grouping
     parts = [f"{id_}.{n + 1}" for id_, parts in grouping.finer.items() for n in range(len(parts))]
     lists = [*views.lists, *map(str, grouping.clusters), *parts]
-    rows = (views.shown & catalog.is_readable).nonzero()[0][::-1]  # So that a first file wins.
+    rows = (views.shown & catalog.is_readable).nonzero()[0]
     return {
         **{name: getattr(views, name)() for name in Views.WHOLE},
         **{f"cluster/{cluster}": views.cluster(cluster) for cluster in grouping.clusters},

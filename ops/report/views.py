@@ -46,7 +46,10 @@ class Views:
             "quality": answers.output.facts["quality"],
             "notices": record.notices(answers),
             "scores": record.scores(answers),
-            "counts": {name: len(rows) for name, rows in self.lists.items()},
+            "counts": {
+                **{name: len(self.lists[name]) for name in ("unknown", "unreadable")},
+                "duplicates": int(self.catalog.is_repeat.sum()),
+            },
             "undo": str(in_force[max(in_force)]) if in_force else None,
             "clusters": [
                 {
@@ -73,11 +76,14 @@ class Views:
         nearest = self.grouping.nearest_clusters(cluster)[:NEAREST_CLUSTERS]
         return {"nearest": [{"id": id_, "similarity": round(cos, 2)} for id_, cos in nearest]}
 
-    def listing(self, name: str, start: int = 0, count: int | None = None) -> Json:
-        """`name` is one of `lists`, a cluster's id, or `ID.N` for a cluster's Nth part."""
-        rows = self.lists[name] if name in self.lists else self._group(name)
+    def listing(self, group: str, start: int = 0, count: int | None = None) -> Json:
+        """`group` is one of `lists`, a cluster's id, or `ID.N` for a cluster's Nth part."""
+        rows = self._rows(group)
         shown = rows[self.shown[rows]]
         return {"total": len(rows), "shown": len(shown), "files": _files(shown[start:][:count])}
+
+    def ids(self, group: str) -> list[str]:
+        return self.catalog.table["image_id"].iloc[self._rows(group)].dropna().unique().tolist()
 
     def queue(self) -> Json:
         pairs = alike_clusters(self.grouping, self.answers.wishes.shaped, QUEUED_PAIRS)
@@ -92,6 +98,11 @@ class Views:
         rows = rows[np.argsort(turn.to_numpy(), kind="stable")[:MAP_POINTS]]
         places = catalog.atlas.places[catalog.member[rows]].astype(float).round(4)
         return {"files": _files(rows), "places": places.tolist()}
+
+    def image(self, image_id: str) -> Json:
+        if (row := self.catalog.row_of(image_id)) is None:
+            raise InputError("The collection has no such image.")
+        return self.images([row])[image_id]
 
     def images(self, rows: list[int]) -> dict[str, Json]:
         """By image id: the neighbors and the history of each of these readable files."""
@@ -109,7 +120,6 @@ class Views:
             nearest = others[np.argsort(-(points @ catalog.atlas.points[member]))[: NEIGHBORS + 1]]
             corrections = corrections_of(answers, image_id, self.grouping.cluster[row])
             details[image_id] = {
-                "file": File(row),
                 "neighbors": _files(nearest[catalog.member[nearest] != member][:NEIGHBORS]),
                 "versions": [[number, then.get(image_id)] for number, then in versions.items()],
                 "corrections": list(map(record.correction, corrections[-5:])),
@@ -161,8 +171,10 @@ class Views:
         typical, borderline = shown[:TYPICAL], shown[TYPICAL:][-BORDERLINE:]
         return {"size": len(rows), "typical": _files(typical), "borderline": _files(borderline)}
 
-    def _group(self, name: str) -> np.ndarray:
-        cluster, _, part = name.partition(".")
+    def _rows(self, group: str) -> np.ndarray:
+        if group in self.lists:
+            return self.lists[group]
+        cluster, _, part = group.partition(".")
         rows = self._require(int(cluster) if cluster.isdecimal() else -1)
         if not part:
             return rows

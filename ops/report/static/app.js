@@ -47,6 +47,7 @@ async function render({ inPlace = false } = {}) {
   try {
     content = await (VIEWS.get(section) ?? clustersView)(argument, before.items);
   } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
     content = nothing(error.message);
   }
   if (turn !== renders) return;
@@ -90,7 +91,7 @@ function showCollections(collections) {
 
 async function start() {
   addEventListener("unhandledrejection", (event) => {
-    event.preventDefault();
+    if (event.reason instanceof Refusal) event.preventDefault();
     document.querySelectorAll("dialog[open]").forEach((dialog) => dialog.close());
     toast(event.reason.message, true);
   });

@@ -29,20 +29,23 @@ function setOverview(latest) {
   clusters = new Map(overview.clusters.map((cluster) => [cluster.id, cluster]));
 }
 
+/** A failure to tell the reader about, as opposed to a bug in this script. */
+class Refusal extends Error {}
+
 async function request(path, body) {
   const headers = { "Content-Type": "application/json" };
   const options = body && { method: "POST", headers, body: JSON.stringify(body) };
   const response = await fetch(`api/${path}`, options).catch(() => {
-    throw new Error("The server does not answer. Is `covey ui` still running?");
+    throw new Refusal("The server does not answer. Is `covey ui` still running?");
   });
   const answer = await response.json().catch(() => ({ error: "The server failed. See its log." }));
-  if (answer.error) throw new Error(answer.error);
+  if (answer.error) throw new Refusal(answer.error);
   return answer;
 }
 
 async function load(view, query) {
   if (!stored) return unpacked(await request(query ? `${view}?${new URLSearchParams(query)}` : view));
-  if (!Object.hasOwn(stored, view)) throw new Error("This report has no such view.");
+  if (!Object.hasOwn(stored, view)) throw new Refusal("This report has no such view.");
   return stored[view];
 }
 

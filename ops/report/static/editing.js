@@ -3,9 +3,8 @@
 const MOST_CHOICES = 40;
 let isEditing = false;
 
-/** `goTo` gives the address to show afterward, from the server's answer. */
-async function edit(correction, goTo) {
-  if (isEditing) return; // A double click must not undo twice.
+async function edit(correction) {
+  if (isEditing) return toast("The last correction is still being saved. Try again.", true);
   isEditing = true;
   document.body.setAttribute("aria-busy", "true");
   try {
@@ -13,8 +12,10 @@ async function edit(correction, goTo) {
     setOverview(await load("overview"));
     clearSelection();
     byId("viewer").close();
-    if (goTo) history.replaceState(null, "", goTo(done));
-    await render({ inPlace: !goTo });
+    const open = location.hash.match(/^#\/cluster\/(\d+)/)?.[1];
+    const follows = open && (correction.kind === "split" || !clusters.has(Number(open)));
+    if (follows) history.replaceState(null, "", `#/cluster/${done.cluster}`);
+    await render({ inPlace: !follows });
     toast(`${sentence(done.text)}.`);
   } finally {
     isEditing = false;
@@ -101,14 +102,12 @@ function mergeClusters(ids) {
   return edit({ kind: "merge", clusters: ids.toSorted((a, b) => named(b) - named(a) || size(b) - size(a)) });
 }
 
-const toCluster = ({ cluster }) => `#/cluster/${cluster}`;
-
 async function mergeInto(id) {
   const other = await chooseCluster(`Merge ${titleOf(id)} into`, id);
-  if (other !== null) await edit({ kind: "merge", clusters: [other, id] }, toCluster);
+  if (other !== null) await edit({ kind: "merge", clusters: [other, id] });
 }
 
-const splitCluster = (id) => edit({ kind: "split", cluster: id }, toCluster);
+const splitCluster = (id) => edit({ kind: "split", cluster: id });
 const undo = () => edit({ kind: "undo", corrections: overview.state[1] });
 const recluster = async () => showActivity(await request("runs", {}));
 

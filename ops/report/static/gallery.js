@@ -102,7 +102,7 @@ async function gallery(name, atLeast, captionOf) {
 }
 
 async function selectAll(name) {
-  const { ids } = await request(`ids/${name}`);
+  const ids = await load(`ids/${name}`);
   ids.forEach((id) => selection.images.add(id));
   showSelection();
 }

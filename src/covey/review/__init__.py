@@ -1,0 +1,1 @@
+"""The review page, served with editing. `covey ui` starts it."""

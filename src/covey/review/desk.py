@@ -1,0 +1,97 @@
+"""One open collection: its current views, the edits made to it, and its background work."""
+
+import threading
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from covey.ops.curation import edits
+from covey.ops.curation.answers import Answers
+from covey.ops.curation.corrections import Correction, CorrectionLog
+from covey.ops.errors import InputError
+from covey.ops.report.catalog import Catalog
+from covey.ops.report.views import Views
+from covey.ops.store.collection import Collection
+from covey.review.pictures import Pictures
+from covey.review.reclustering import Reclustering
+from covey.review.refresh import Refresher
+
+
+class Edit(BaseModel, extra="forbid"):
+    kind: Literal["rename", "merge", "split", "move", "undo"]
+    cluster: int = -1
+    clusters: list[int] = []
+    images: list[str] = []
+    text: str = ""
+    corrections: int | None = None  # The length of the log that the page was showing.
+
+
+class Desk:
+    def __init__(self, collection: Collection) -> None:
+        self.collection = collection
+        self.refresher = Refresher(collection.name)
+        self.reclustering = Reclustering(collection)
+        self._views: Views | None = None
+        self._pictures: Pictures | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def state(self) -> list[int]:
+        """Changes with every version and correction, whoever makes it."""
+        entries = sum(1 for _ in (self.collection.path / "corrections").glob("[0-9]*.json"))
+        return [self.collection.require_published().number, entries]
+
+    @property
+    def views(self) -> Views:
+        with self._lock:
+            last = self._views
+            if last and self.state == [last.answers.version.number, len(last.answers.log)]:
+                return last
+            answers = Answers(self.collection)
+            if last and last.answers.version == answers.version:
+                self._views = Views(answers, last.catalog)
+            else:
+                self._views = Views(answers, Catalog(answers))
+                self._pictures = Pictures(answers, self._views.catalog)
+            return self._views
+
+    @property
+    def pictures(self) -> Pictures:
+        """Of the version that was last viewed."""
+        _ = self._pictures or self.views
+        assert self._pictures
+        return self._pictures
+
+    def edit(self, edit: Edit) -> dict[str, Any]:
+        """What was done, and the cluster that the images went to."""
+        correction = self._apply(edit)
+        self.refresher.ask()
+        if edit.kind == "undo":
+            returned_to = next(iter(correction.sources), correction.cluster)
+            return {"text": f"took back: {correction}", "cluster": returned_to}
+        return {"text": str(correction), "cluster": correction.cluster}
+
+    def activity(self) -> dict[str, Any]:
+        # The run first: once it has ended, the state must be the one that it left.
+        status = self.reclustering.status()
+        return {**status, "state": self.state, "failure": self.refresher.failure}
+
+    def close(self) -> None:
+        self.reclustering.stop()
+        self.refresher.finish()
+
+    def _apply(self, edit: Edit) -> Correction:
+        collection = self.collection
+        match edit.kind:
+            case "rename":
+                return edits.rename(collection, edit.cluster, edit.text)
+            case "merge":
+                return edits.merge(collection, edit.clusters)
+            case "split":
+                return edits.split(collection, edit.cluster)
+            case "move":
+                return edits.move(collection, edit.images, edit.cluster)
+        with collection.edit_lock:
+            if edit.corrections not in (None, len(CorrectionLog(collection))):
+                raise InputError("A correction was just made elsewhere. Look, then undo again.")
+            return edits.undo(collection)

@@ -1,0 +1,64 @@
+"""Pictures of a version's images, by id. Each is encoded afresh, so no file is served as it is."""
+
+import contextlib
+import threading
+from collections import deque
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from covey.ops.curation.answers import Answers
+from covey.ops.errors import InputError
+from covey.ops.images.decode import Unreadable, decode, square
+from covey.ops.images.entries import Reader, Source
+from covey.ops.images.sources import open_source
+from covey.ops.report.catalog import Catalog
+from covey.ops.report.thumbnails import jpeg
+
+SIDES = {"small": 192, "large": 1400}
+MOST_EXPECTED = 4000
+READ_AHEAD_BYTES = 64 * 2**20
+
+
+class Pictures:
+    def __init__(self, answers: Answers, catalog: Catalog) -> None:
+        self._answers, self._catalog = answers, catalog
+        self._expected: deque[str] = deque(maxlen=MOST_EXPECTED)
+        self._read_ahead: dict[str, Reader] = {}
+        self._lock = threading.Lock()
+
+    def expect(self, ids: list[str]) -> None:
+        """A view that shows these has just been sent."""
+        self._expected.extendleft(reversed(ids))
+
+    def jpeg(self, image_id: str, size: str) -> bytes | None:
+        """None unless the id is one of the version's images, and its file is unchanged."""
+        row = self._catalog.row_of(image_id)
+        if row is None or size not in SIDES or not self._catalog.has_pictures:
+            return None
+        with contextlib.suppress(Unreadable, InputError):
+            if read := self._reader(image_id, row):
+                side = SIDES[size]
+                image = decode(read(), side)
+                if size == "small":
+                    return jpeg(square(image, min(side, *image.size)))
+                image.thumbnail((side, side))
+                return jpeg(np.asarray(image))
+        return None
+
+    def _reader(self, image_id: str, row: int) -> Reader | None:
+        with self._lock:
+            images = self._answers.images
+            if pd.notna(images["file"].iloc[row]):
+                return next(self._source.readers(images.iloc[[row]]))[1]
+            # Reading one image of a Parquet file passes over all before it, so take many.
+            if image_id not in self._read_ahead:
+                wanted = images.iloc[self._catalog.rows_of([image_id, *list(self._expected)])]
+                fits = wanted["size"].cumsum() - wanted["size"] < READ_AHEAD_BYTES
+                self._read_ahead = dict(self._source.readers(wanted[fits]))
+            return self._read_ahead.get(image_id)
+
+    @cached_property
+    def _source(self) -> Source:
+        return open_source(self._answers.version.settings.source)

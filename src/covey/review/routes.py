@@ -1,0 +1,132 @@
+"""The server's addresses."""
+
+import json
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from pydantic import ValidationError
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
+from starlette.routing import Mount, Route
+
+from covey.ops.errors import Fault, InputError
+from covey.ops.report.document import document
+from covey.ops.report.views import Views
+from covey.ops.store.collection import Collection
+from covey.review.desk import Desk, Edit
+from covey.review.guard import Guard
+
+# An id is a hash of the contents, so its picture never changes.
+FOR_EVER = {"Cache-Control": "private, max-age=31536000, immutable"}
+
+
+def application() -> Starlette:
+    of_a_collection = [
+        Route("/", page),
+        Route("/pictures/{size}/{image_id}", picture),
+        Route("/api/activity", activity),
+        Route("/api/edits", edit, methods=["POST"]),
+        Route("/api/runs", recluster, methods=["POST"]),
+        Route("/api/cluster/{cluster:int}", _view(Views.cluster)),
+        Route("/api/image/{image_id}", _view(Views.image)),
+        Route("/api/ids/{group}", _view(Views.ids)),
+        Route("/api/list/{group}", listing),
+        *(Route(f"/api/{name}", _view(getattr(Views, name))) for name in Views.WHOLE),
+    ]
+    return Starlette(
+        routes=[Route("/", index), Mount("/collections/{name}", routes=of_a_collection)],
+        middleware=[Middleware(Guard)],
+        exception_handlers=dict.fromkeys((InputError, Fault, OSError), _explain),
+        lifespan=_desks,
+    )
+
+
+def index(request: Request) -> Response:
+    listed = [
+        {
+            "name": collection.name,
+            "images": collection.output(version, "assignments").facts["rows"],
+            "version": version.number,
+            "created": version.created,
+            "source": version.settings.source,
+        }
+        for collection in Collection.all()
+        if (version := collection.published)
+    ]
+    if len(listed) == 1:
+        return RedirectResponse(f"/collections/{listed[0]['name']}/")
+    return HTMLResponse(document("Collections", collections=json.dumps(listed)))
+
+
+def page(request: Request) -> Response:
+    """For any name: the page itself says what is wrong with it."""
+    return HTMLResponse(document(request.path_params["name"]))
+
+
+def picture(request: Request) -> Response:
+    wanted = request.path_params
+    if data := _desk(request).pictures.jpeg(wanted["image_id"], wanted["size"]):
+        return Response(data, media_type="image/jpeg", headers=FOR_EVER)
+    return JSONResponse({"error": "The collection has no such picture."}, 404)
+
+
+def listing(request: Request) -> Response:
+    start, count = (request.query_params.get(*field) for field in (("start", "0"), ("count", "96")))
+    if not (start.isdecimal() and count.isdecimal()):
+        raise InputError("start and count must be whole numbers.")
+    group = request.path_params["group"]
+    return _answer(request, lambda views: views.listing(group, int(start), int(count)))
+
+
+def activity(request: Request) -> Response:
+    return JSONResponse(_desk(request).activity())
+
+
+async def edit(request: Request) -> Response:
+    try:
+        wanted = Edit.model_validate_json(await request.body())
+    except ValidationError as error:
+        raise InputError(f"That is not an edit: {error.errors()[0]['msg']}.") from error
+    return JSONResponse(await run_in_threadpool(_desk(request).edit, wanted))
+
+
+def recluster(request: Request) -> Response:
+    reclustering = _desk(request).reclustering
+    reclustering.start()
+    return JSONResponse(reclustering.status())
+
+
+def _view(method: Callable[..., object]) -> Callable[[Request], Response]:
+    def endpoint(request: Request) -> Response:
+        arguments = {key: value for key, value in request.path_params.items() if key != "name"}
+        return _answer(request, lambda views: method(views, **arguments))
+
+    return endpoint
+
+
+def _answer(request: Request, choose: Callable[[Views], object]) -> Response:
+    desk = _desk(request)
+    views = desk.views
+    text, ids = views.to_json(choose(views))
+    desk.pictures.expect(ids)
+    return Response(text, media_type="application/json")
+
+
+def _desk(request: Request) -> Desk:
+    desks, name = request.state.desks, request.path_params["name"]
+    return desks.get(name) or desks.setdefault(name, Desk(Collection.existing(name)))
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    return JSONResponse({"error": str(error)}, 400 if isinstance(error, InputError) else 500)
+
+
+@asynccontextmanager
+async def _desks(app: Starlette) -> AsyncIterator[dict[str, dict[str, Desk]]]:
+    desks: dict[str, Desk] = {}
+    yield {"desks": desks}
+    for desk in desks.values():
+        await run_in_threadpool(desk.close)
