@@ -1,6 +1,12 @@
 // The header, the address bar and the keyboard.
 
-const SECTIONS = { queue: "Worth a look", unknown: "Unknown", duplicates: "Duplicates", unreadable: "Unreadable", history: "History" };
+const SECTIONS = {
+  queue: "Worth a look",
+  unknown: "Unknown",
+  duplicates: "Duplicates",
+  unreadable: "Unreadable",
+  history: "History",
+};
 const KEYS = [
   ["→ then ← → ↑ ↓", "Go from picture to picture, or card to card"],
   ["Enter", "Open it"],
@@ -18,17 +24,38 @@ let renders = 0;
 
 function showHeader(section) {
   const { name, version, counts } = overview;
-  const links = Object.entries(SECTIONS).map(([path, text]) => [path, text, counts[path] > 0 && h("span.count", number(counts[path]))]);
+  const links = Object.entries(SECTIONS).map(([path, text]) => [
+    path,
+    text,
+    counts[path] > 0 && h("span.count", number(counts[path])),
+  ]);
   const actions = canEdit
     ? [
-        button("Undo", undo, { key: "u", disabled: !overview.undo, title: overview.undo && `Take back: ${overview.undo}` }),
-        button("Re-cluster", recluster, { id: "recluster", disabled: activity.running, title: "Run again, with new files and your corrections" }),
-        button("?", () => ask("Keyboard", () => table(null, KEYS)), { id: "keys", "aria-label": "Keyboard", "aria-keyshortcuts": "?" }),
+        button("Undo", undo, {
+          key: "u",
+          disabled: !overview.undo,
+          title: overview.undo && `Take back: ${overview.undo}`,
+        }),
+        button("Re-cluster", recluster, {
+          id: "recluster",
+          disabled: activity.running,
+          title: "Run again, with new files and your corrections",
+        }),
+        button("?", () => ask("Keyboard", () => table(null, KEYS)), {
+          id: "keys",
+          "aria-label": "Keyboard",
+          "aria-keyshortcuts": "?",
+        }),
       ]
     : h("span.note", "Read-only. ", h("code", "covey ui"), " can edit it.");
   fill(
     byId("header"),
-    h(".name", h(canEdit ? "a.brand" : "span.brand", { href: canEdit && "/" }, "covey"), h("b", name), h("small", { title: when(version.created) }, `version ${version.number}`)),
+    h(
+      ".name",
+      h(canEdit ? "a.brand" : "span.brand", { href: canEdit && "/" }, "covey"),
+      h("b", name),
+      h("small", { title: when(version.created) }, `version ${version.number}`),
+    ),
     tabs("Views", section in SECTIONS ? section : "", [["", "Overview"], ...links]),
     h(".actions", actions),
   );
@@ -78,14 +105,26 @@ function onKey(event) {
 }
 
 function showCollections(collections) {
-  const row = ({ name, images, version, created, source }) => [h("a", { href: `/collections/${name}/` }, name), number(images), version, when(created), source];
+  const row = ({ name, images, version, created, source }) => [
+    h("a", { href: `/collections/${name}/` }, name),
+    number(images),
+    version,
+    when(created),
+    source,
+  ];
   fill(byId("header"), h(".name", h("span.brand", "covey")));
   fill(
     byId("main"),
     h("h1", "Collections"),
     collections.length
       ? h(".roomy", table(["Name", "Images", "Version", "Date", "Source"], collections.map(row)))
-      : nothing("There are none yet. Try ", h("code", "covey run PHOTOS"), " or ", h("code", "covey demo"), "."),
+      : nothing(
+          "There are none yet. Try ",
+          h("code", "covey run PHOTOS"),
+          " or ",
+          h("code", "covey demo"),
+          ".",
+        ),
   );
 }
 
@@ -103,7 +142,10 @@ async function start() {
     clearSelection();
     render();
   });
-  byId("viewer").addEventListener("click", ({ target }) => target.closest("a") && byId("viewer").close());
+  byId("viewer").addEventListener(
+    "click",
+    ({ target }) => target.closest("a") && byId("viewer").close(),
+  );
   await render();
   if (canEdit) watch();
 }

@@ -28,24 +28,40 @@ function qualityMeter(quality) {
   if (quality == null) return h("span", { title: "The next run measures it" }, "edited");
   const title = "How often neighbors share the cluster: 0 is chance, 1 is always";
   const bar = h("span.meter", h("span", { style: `width:${100 * quality}%` }));
-  return h(quality < 0.5 ? "span.quality.low" : "span.quality", { title }, `quality ${quality.toFixed(2)}`, bar);
+  return h(
+    quality < 0.5 ? "span.quality.low" : "span.quality",
+    { title },
+    `quality ${quality.toFixed(2)}`,
+    bar,
+  );
 }
 
 function cardBody({ typical, borderline = [], size }, href, title, ...facts) {
   return h(
     "a.face",
     { href },
-    h(".strip", typical.map((file) => picture(file))),
+    h(
+      ".strip",
+      typical.map((file) => picture(file)),
+    ),
     h("h3", title),
     h(".facts", h("span", counted(size, "image")), facts),
     borderline.length > 0 &&
-      h(".strip.borderline", h("span", "borderline"), borderline.map((file) => picture(file))),
+      h(
+        ".strip.borderline",
+        h("span", "borderline"),
+        borderline.map((file) => picture(file)),
+      ),
   );
 }
 
 function clusterTitle(id) {
   const cluster = clusters.get(id);
-  return [dot(id), h("bdi", { title: titleOf(id) }, titleOf(id)), cluster.name && h("small", `#${id}`)];
+  return [
+    dot(id),
+    h("bdi", { title: titleOf(id) }, titleOf(id)),
+    cluster.name && h("small", `#${id}`),
+  ];
 }
 
 function clusterCard(cluster, { selectable = canEdit, fact } = {}) {
@@ -63,7 +79,10 @@ const briefCard = (id, options) =>
 
 function partCard(id, part, at) {
   const title = [dot(id), h("bdi", titleOf(id)), h("small", `part ${at + 1}`)];
-  return h("article.card", cardBody({ ...part, borderline: [] }, `#/cluster/${id}.${at + 1}`, title));
+  return h(
+    "article.card",
+    cardBody({ ...part, borderline: [] }, `#/cluster/${id}.${at + 1}`, title),
+  );
 }
 
 /** `items` in a grid, made a screenful at a time, so that many cost no more than a few. */

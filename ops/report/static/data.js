@@ -44,7 +44,8 @@ async function request(path, body) {
 }
 
 async function load(view, query) {
-  if (!stored) return unpacked(await request(query ? `${view}?${new URLSearchParams(query)}` : view));
+  if (!stored)
+    return unpacked(await request(query ? `${view}?${new URLSearchParams(query)}` : view));
   if (!Object.hasOwn(stored, view)) throw new Refusal("This report has no such view.");
   return stored[view];
 }

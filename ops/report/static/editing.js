@@ -53,8 +53,16 @@ async function renameCluster(id) {
   const text = await ask(`Name cluster ${id}`, (answer) => {
     const save = () => answer(input.value);
     const value = clusters.get(id).name;
-    const input = h("input", { "aria-label": "Name", value, maxlength: 1000, onkeydown: onEnter(save) });
-    return [h(".field", input, button("Save", save, { primary: true })), note("An empty name removes it.")];
+    const input = h("input", {
+      "aria-label": "Name",
+      value,
+      maxlength: 1000,
+      onkeydown: onEnter(save),
+    });
+    return [
+      h(".field", input, button("Save", save, { primary: true })),
+      note("An empty name removes it."),
+    ];
   });
   if (text !== null) await edit({ kind: "rename", cluster: id, text });
 }
@@ -76,7 +84,11 @@ function chooseCluster(title, except) {
       const isExact = (id) => [`${id}`, `#${id}`, titleOf(id).toLowerCase()].includes(text);
       const found = ids.filter((id) => matches(clusters.get(id), text));
       found.sort((a, b) => isExact(b) - isExact(a));
-      fill(choices, found.slice(0, MOST_CHOICES).map(choice), !found.length && nothing("No cluster matches."));
+      fill(
+        choices,
+        found.slice(0, MOST_CHOICES).map(choice),
+        !found.length && nothing("No cluster matches."),
+      );
     };
     const input = h("input", {
       "aria-label": "Cluster",
@@ -99,7 +111,10 @@ async function moveImages(images) {
 /** A named cluster keeps its id, or else the largest does. */
 function mergeClusters(ids) {
   const [named, size] = [(id) => Boolean(clusters.get(id).name), (id) => clusters.get(id).size];
-  return edit({ kind: "merge", clusters: ids.toSorted((a, b) => named(b) - named(a) || size(b) - size(a)) });
+  return edit({
+    kind: "merge",
+    clusters: ids.toSorted((a, b) => named(b) - named(a) || size(b) - size(a)),
+  });
 }
 
 async function mergeInto(id) {
@@ -117,9 +132,14 @@ function showActivity(latest) {
   if (JSON.stringify(latest) === JSON.stringify(activity)) return;
   activity = latest;
   const { running, run, outcome, failure } = activity;
-  const link = run && h("a", { href: run, target: "_blank", rel: "noreferrer" }, "Open the Dagster run");
+  const link =
+    run && h("a", { href: run, target: "_blank", rel: "noreferrer" }, "Open the Dagster run");
   const text = running ? "Clustering. You can keep working. " : outcome && `${outcome} `;
-  fill(byId("activity"), text && h(running ? "p.running" : "p", text, link), failure && h("p.error", failure));
+  fill(
+    byId("activity"),
+    text && h(running ? "p.running" : "p", text, link),
+    failure && h("p.error", failure),
+  );
   byId("recluster").disabled = running;
 }
 

@@ -37,11 +37,28 @@ const note = (...children) => h("p.note", children);
 const nothing = (...children) => h("p.nothing", children);
 
 // Steps of the golden angle keep the colors of any few ids apart.
-const colorOf = (cluster) => (cluster < 0 ? "#8a8f98" : `hsl(${(cluster * 137.5 + 215) % 360} 62% 54%)`);
+const colorOf = (cluster) =>
+  cluster < 0 ? "#8a8f98" : `hsl(${(cluster * 137.5 + 215) % 360} 62% 54%)`;
 
 function table(headings, rows) {
-  const head = headings && h("thead", h("tr", headings.map((text) => h("th", text))));
-  const body = h("tbody", rows.map((cells) => h("tr", cells.map((cell) => h("td", [cell])))));
+  const head =
+    headings &&
+    h(
+      "thead",
+      h(
+        "tr",
+        headings.map((text) => h("th", text)),
+      ),
+    );
+  const body = h(
+    "tbody",
+    rows.map((cells) =>
+      h(
+        "tr",
+        cells.map((cell) => h("td", [cell])),
+      ),
+    ),
+  );
   return h(".scrolls", h("table", head, body));
 }
 

@@ -12,7 +12,8 @@ function checkbox(holder, kind, id, label) {
   return box;
 }
 
-const choosable = () => [...byId("main").querySelectorAll(".tile, .card")].filter((one) => one.choice);
+const choosable = () =>
+  [...byId("main").querySelectorAll(".tile, .card")].filter((one) => one.choice);
 
 function markChoice(holder) {
   const { kind, id, box } = holder.choice;
@@ -117,7 +118,9 @@ function moveFocus(key) {
   if (key === "ArrowUp" || key === "ArrowDown") {
     const here = faces[at].getBoundingClientRect();
     const ahead = step > 0 ? faces.slice(at + 1) : faces.slice(0, at).reverse();
-    target = ahead.find((face) => Math.abs(face.getBoundingClientRect().left - here.left) < here.width / 2);
+    target = ahead.find(
+      (face) => Math.abs(face.getBoundingClientRect().left - here.left) < here.width / 2,
+    );
   }
   target?.focus();
   return true;

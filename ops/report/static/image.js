@@ -9,10 +9,13 @@ async function showImage(file, from) {
   if (turn !== imagesOpened) return;
   const viewer = byId("viewer");
   const step = (text, key, sibling) =>
-    sibling?.file && button(text, () => showImage(sibling.file, sibling), { "aria-keyshortcuts": key });
+    sibling?.file &&
+    button(text, () => showImage(sibling.file, sibling), { "aria-keyshortcuts": key });
   const facts = [
     ["Cluster", clusterLink(file.cluster)],
-    file.cluster >= 0 ? ["Confidence", file.confidence.toFixed(2)] : ["Reason", "like nothing in the model"],
+    file.cluster >= 0
+      ? ["Confidence", file.confidence.toFixed(2)]
+      : ["Reason", "like nothing in the model"],
     file.copyOf && ["Copy of", file.copyOf],
     file.nearCopyOf && ["Near copy of", file.nearCopyOf],
     ["File hash", h("code", { title: file.id }, file.id.slice(0, 16))],
@@ -22,7 +25,8 @@ async function showImage(file, from) {
     ...details.versions.map(([version, id]) => [`Version ${version}`, then(id)]),
     ...details.corrections.map(({ created, text }) => [when(created), sentence(text)]),
   ];
-  const neighbor = (other) => tile(other, { caption: clusterLink(other.cluster), selectable: false });
+  const neighbor = (other) =>
+    tile(other, { caption: clusterLink(other.cluster), selectable: false });
   const actions = h(
     ".actions",
     step("Previous", "ArrowLeft", from?.previousElementSibling),

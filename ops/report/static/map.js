@@ -4,7 +4,10 @@ const MAP_MARGIN = 30;
 const MOST_ZOOM = 40;
 
 function mapView({ files, places }) {
-  const canvas = h("canvas", { role: "img", "aria-label": "Map of the images, with similar ones close" });
+  const canvas = h("canvas", {
+    role: "img",
+    "aria-label": "Map of the images, with similar ones close",
+  });
   const tip = h(".tip", { hidden: true });
   const loaded = new Map();
   const bounds = [0, 1].map((axis) => {
@@ -47,7 +50,8 @@ function mapView({ files, places }) {
     const chosen = [];
     const gap = side() + 5;
     spots.forEach(([x, y], at) => {
-      const overlaps = (other) => Math.abs(spots[other][0] - x) < gap && Math.abs(spots[other][1] - y) < gap;
+      const overlaps = (other) =>
+        Math.abs(spots[other][0] - x) < gap && Math.abs(spots[other][1] - y) < gap;
       if (x > 0 && y > 0 && x < width && y < height && !chosen.some(overlaps)) chosen.push(at);
     });
     return chosen;
@@ -66,7 +70,8 @@ function mapView({ files, places }) {
   }
 
   function fileAt({ offsetX, offsetY }) {
-    const distance = (at) => Math.max(Math.abs(spots[at][0] - offsetX), Math.abs(spots[at][1] - offsetY));
+    const distance = (at) =>
+      Math.max(Math.abs(spots[at][0] - offsetX), Math.abs(spots[at][1] - offsetY));
     const under = pictured.find((at) => distance(at) <= side() / 2);
     const nearest = spots.reduce((best, _, at) => (distance(at) < distance(best) ? at : best), 0);
     return files[under ?? (spots.length > 0 && distance(nearest) < 14 ? nearest : -1)];

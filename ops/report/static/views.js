@@ -13,7 +13,9 @@ const tabs = (label, current, links) =>
   h(
     "nav.tabs",
     { "aria-label": label },
-    links.map(([path, ...text]) => h("a", { href: `#/${path}`, "aria-current": path === current && "page" }, text)),
+    links.map(([path, ...text]) =>
+      h("a", { href: `#/${path}`, "aria-current": path === current && "page" }, text),
+    ),
   );
 
 function changesLine() {
@@ -21,28 +23,59 @@ function changesLine() {
   if (!previous) return null;
   const some = (verb, items, show) =>
     items.length > 0 &&
-    h("span", `${verb} `, items.slice(0, 6).map((item, at) => [at > 0 && ", ", show(item)]), items.length > 6 && ` and ${items.length - 6} more`);
+    h(
+      "span",
+      `${verb} `,
+      items.slice(0, 6).map((item, at) => [at > 0 && ", ", show(item)]),
+      items.length > 6 && ` and ${items.length - 6} more`,
+    );
   const parts = present([
-    ["added", "removed", "moved"].map((verb) => changes[verb] > 0 && h("span", `${counted(changes[verb], "image")} ${verb}`)),
+    ["added", "removed", "moved"].map(
+      (verb) => changes[verb] > 0 && h("span", `${counted(changes[verb], "image")} ${verb}`),
+    ),
     some("new:", changes.born, clusterLink),
     some("split:", changes.split, ([old, part]) => [clusterLink(part), " from ", clusterLink(old)]),
-    some("merged:", changes.merged, ([old, into]) => [clusterLink(old), " into ", clusterLink(into)]),
+    some("merged:", changes.merged, ([old, into]) => [
+      clusterLink(old),
+      " into ",
+      clusterLink(into),
+    ]),
     some("retired:", changes.retired, clusterLink),
   ]);
-  return h("p.changes", h("b", `Since version ${previous}`), parts.length ? parts : h("span", "no image changed cluster"));
+  return h(
+    "p.changes",
+    h("b", `Since version ${previous}`),
+    parts.length ? parts : h("span", "no image changed cluster"),
+  );
 }
 
 function summary(level, ...tools) {
   const figure = (value, name, title) => h(".figure", { title }, h("b", value), name);
   const scores = overview.scores.at(-1);
-  const levels = [["", "Clusters"], ["coarser", "Coarser"], ["finer", "Finer"], ["map", "Map"]];
+  const levels = [
+    ["", "Clusters"],
+    ["coarser", "Coarser"],
+    ["finer", "Finer"],
+    ["map", "Map"],
+  ];
   return [
     h(
       ".figures",
       figure(number(overview.files), overview.files === 1 ? "image" : "images"),
       figure(number(clusters.size), clusters.size === 1 ? "cluster" : "clusters"),
-      figure(overview.quality.toFixed(2), "quality", "How often neighbors share a cluster: 0 is chance, 1 is always"),
-      scores && ["acc", "nmi", "ari"].map((name) => figure(scores[name].toFixed(3), name.toUpperCase(), "Against the true labels, as published")),
+      figure(
+        overview.quality.toFixed(2),
+        "quality",
+        "How often neighbors share a cluster: 0 is chance, 1 is always",
+      ),
+      scores &&
+        ["acc", "nmi", "ari"].map((name) =>
+          figure(
+            scores[name].toFixed(3),
+            name.toUpperCase(),
+            "Against the true labels, as published",
+          ),
+        ),
     ),
     overview.notices.map((text) => h("p.notice", text)),
     changesLine(),
@@ -55,38 +88,78 @@ function clustersView(_, atLeast) {
   const update = (count) => {
     const found = overview.clusters.filter((cluster) => matches(cluster, browsing.text));
     found.sort(ORDERS[browsing.order]);
-    fill(holder, found.length ? cardGrid(found, (cluster) => clusterCard(cluster), count) : nothing("No cluster matches."));
+    fill(
+      holder,
+      found.length
+        ? cardGrid(found, (cluster) => clusterCard(cluster), count)
+        : nothing("No cluster matches."),
+    );
   };
   const keep = (name) => (event) => {
     browsing[name] = event.target.value;
     update(0);
   };
-  const search = h("input", { type: "search", placeholder: "Find a cluster", "aria-label": "Find a cluster", value: browsing.text, oninput: keep("text") });
-  const options = Object.keys(ORDERS).map((name) => h("option", { selected: name === browsing.order }, name));
+  const search = h("input", {
+    type: "search",
+    placeholder: "Find a cluster",
+    "aria-label": "Find a cluster",
+    value: browsing.text,
+    oninput: keep("text"),
+  });
+  const options = Object.keys(ORDERS).map((name) =>
+    h("option", { selected: name === browsing.order }, name),
+  );
   update(atLeast);
-  return [summary("", search, h("select", { "aria-label": "Order", onchange: keep("order") }, options)), holder];
+  return [
+    summary("", search, h("select", { "aria-label": "Order", onchange: keep("order") }, options)),
+    holder,
+  ];
 }
 
 async function coarserView() {
   const family = (ids, at) => {
     const size = ids.reduce((sum, id) => sum + clusters.get(id).size, 0);
-    const title = h("h2", `Group ${at + 1} `, h("small", `${counted(ids.length, "cluster")}, ${counted(size, "image")}`));
-    return h("section.family", { style: `--cards:${ids.length}` }, title, h(".cards", ids.map((id) => briefCard(id, { selectable: canEdit }))));
+    const title = h(
+      "h2",
+      `Group ${at + 1} `,
+      h("small", `${counted(ids.length, "cluster")}, ${counted(size, "image")}`),
+    );
+    return h(
+      "section.family",
+      { style: `--cards:${ids.length}` },
+      title,
+      h(
+        ".cards",
+        ids.map((id) => briefCard(id, { selectable: canEdit })),
+      ),
+    );
   };
   const { coarser } = await load("levels");
-  return [summary("coarser"), note(`The clusters, joined into ${counted(coarser.length, "broader group")}.`), h(".families", coarser.map(family))];
+  return [
+    summary("coarser"),
+    note(`The clusters, joined into ${counted(coarser.length, "broader group")}.`),
+    h(".families", coarser.map(family)),
+  ];
 }
 
 async function finerView(_, atLeast) {
   const { finer } = await load("levels");
   const parts = [...clusters.keys()].flatMap((id) => finer[id].map((part, at) => [id, part, at]));
-  return [summary("finer"), note(`The clusters, divided into ${counted(parts.length, "part")}.`), cardGrid(parts, (part) => partCard(...part), atLeast)];
+  return [
+    summary("finer"),
+    note(`The clusters, divided into ${counted(parts.length, "part")}.`),
+    cardGrid(parts, (part) => partCard(...part), atLeast),
+  ];
 }
 
 async function clusterView(name, atLeast) {
   const [id, part] = name.split(".").map(Number);
-  if (!clusters.has(id)) return nothing(`There is no cluster ${id} now. `, h("a", { href: "#/" }, "See all clusters"));
-  const [{ nearest }, { total, element }] = await Promise.all([load(`cluster/${id}`), gallery(name, atLeast)]);
+  if (!clusters.has(id))
+    return nothing(`There is no cluster ${id} now. `, h("a", { href: "#/" }, "See all clusters"));
+  const [{ nearest }, { total, element }] = await Promise.all([
+    load(`cluster/${id}`),
+    gallery(name, atLeast),
+  ]);
   nearestOnPage = nearest.map((other) => other.id);
   const actions = canEdit && [
     button("Select all", () => selectAll(name), { key: "a" }),
@@ -96,18 +169,33 @@ async function clusterView(name, atLeast) {
       button("Split", () => splitCluster(id), { key: "s", disabled: total < 2 }),
     ],
   ];
-  const facts = h(".facts", h("span", `${counted(total, "image")}, from typical to doubtful`), part ? h("span", `part ${part} of `, clusterLink(id)) : qualityMeter(clusters.get(id).quality));
-  const cards = nearest.map((other) => briefCard(other.id, { fact: h("span", `similarity ${other.similarity.toFixed(2)}`) }));
+  const facts = h(
+    ".facts",
+    h("span", `${counted(total, "image")}, from typical to doubtful`),
+    part ? h("span", `part ${part} of `, clusterLink(id)) : qualityMeter(clusters.get(id).quality),
+  );
+  const cards = nearest.map((other) =>
+    briefCard(other.id, { fact: h("span", `similarity ${other.similarity.toFixed(2)}`) }),
+  );
   return [
     h(".heading", h("", h("h1", clusterTitle(id)), facts), h(".actions", actions)),
-    h(".beside", cards.length > 0 && h("aside", h("h2", "Nearest clusters"), h(".cards", cards)), element),
+    h(
+      ".beside",
+      cards.length > 0 && h("aside", h("h2", "Nearest clusters"), h(".cards", cards)),
+      element,
+    ),
   ];
 }
 
 async function queueView() {
   const { images, pairs } = await load("queue");
   const option = (file, id, verb, key) => {
-    const strip = overview.has_pictures && h(".strip", clusters.get(id).typical.map((one) => picture(one)));
+    const strip =
+      overview.has_pictures &&
+      h(
+        ".strip",
+        clusters.get(id).typical.map((one) => picture(one)),
+      );
     const text = [strip, h("span", `${verb} `, h("bdi", titleOf(id)))];
     if (!canEdit) return h("a.option", { href: `#/cluster/${id}` }, text);
     const choice = button(text, () => moveTo([file.id], id), { key });
@@ -121,11 +209,21 @@ async function queueView() {
       option(file, file.cluster, canEdit ? "Keep in" : "Now in", at === 0 && "1"),
       option(file, other, canEdit ? "Move to" : "Close to", at === 0 && "2"),
     );
-  const pairCase = (ids) => h(".pair", ids.map((id) => briefCard(id)), canEdit && button("Merge", () => mergeClusters(ids)));
+  const pairCase = (ids) =>
+    h(
+      ".pair",
+      ids.map((id) => briefCard(id)),
+      canEdit && button("Merge", () => mergeClusters(ids)),
+    );
   const { unknown } = overview.counts;
   return [
     h("h1", "Worth a look"),
-    unknown > 0 && h("p.notice", h("a", { href: "#/unknown" }, counted(unknown, "image")), " matched no cluster."),
+    unknown > 0 &&
+      h(
+        "p.notice",
+        h("a", { href: "#/unknown" }, counted(unknown, "image")),
+        " matched no cluster.",
+      ),
     pairs.length > 0 && [h("h2", "Clusters that look alike"), h(".cases", pairs.map(pairCase))],
     images.length > 0 && [
       h("h2", "Images between two clusters"),
@@ -138,19 +236,33 @@ async function queueView() {
 
 async function unknownView(_, atLeast) {
   const { total, element } = await gallery("unknown", atLeast);
-  const all = canEdit && total > 0 && button("Select all", () => selectAll("unknown"), { key: "a" });
-  const about = "New images that are like nothing in the model. Re-clustering gives each a cluster.";
-  return [h(".heading", h("h1", "Unknown"), all), total ? [note(about), element] : nothing("No image is unknown.")];
+  const all =
+    canEdit && total > 0 && button("Select all", () => selectAll("unknown"), { key: "a" });
+  const about =
+    "New images that are like nothing in the model. Re-clustering gives each a cluster.";
+  return [
+    h(".heading", h("h1", "Unknown"), all),
+    total ? [note(about), element] : nothing("No image is unknown."),
+  ];
 }
 
 async function duplicatesView(_, atLeast) {
   const captionOf = ({ path, copyOf, nearCopyOf }) => [
     h("bdi", { title: path }, path),
-    (copyOf || nearCopyOf) && h("bdi.note", { title: copyOf || nearCopyOf }, `${copyOf ? "same as" : "nearly"} ${copyOf || nearCopyOf}`),
+    (copyOf || nearCopyOf) &&
+      h(
+        "bdi.note",
+        { title: copyOf || nearCopyOf },
+        `${copyOf ? "same as" : "nearly"} ${copyOf || nearCopyOf}`,
+      ),
   ];
   const { total, element } = await gallery("duplicates", atLeast, captionOf);
-  const about = "Each picture, then its copies (the same bytes) and near copies (such as resized or saved again).";
-  return [h("h1", "Duplicates"), total ? [note(about), element] : nothing("No picture is repeated.")];
+  const about =
+    "Each picture, then its copies (the same bytes) and near copies (such as resized or saved again).";
+  return [
+    h("h1", "Duplicates"),
+    total ? [note(about), element] : nothing("No picture is repeated."),
+  ];
 }
 
 async function unreadableView() {
@@ -170,18 +282,42 @@ async function historyView() {
     number(version.clusters),
     version.quality.toFixed(2),
     version.summary || "the first version",
-    version.run && h("a", { href: version.run, target: "_blank", rel: "noreferrer" }, "Dagster run"),
+    version.run &&
+      h("a", { href: version.run, target: "_blank", rel: "noreferrer" }, "Dagster run"),
   ];
-  const scoreRow = ({ stage, acc, nmi, ari }) => [stage, ...[acc, nmi, ari].map((score) => score.toFixed(3))];
+  const scoreRow = ({ stage, acc, nmi, ari }) => [
+    stage,
+    ...[acc, nmi, ari].map((score) => score.toFixed(3)),
+  ];
   return [
     h("h1", "History"),
-    h(".roomy", table(["Version", "Date", "How", "Images", "Clusters", "Quality", "Changes", ""], versions.map(versionRow))),
+    h(
+      ".roomy",
+      table(
+        ["Version", "Date", "How", "Images", "Clusters", "Quality", "Changes", ""],
+        versions.map(versionRow),
+      ),
+    ),
     h("h2", "Corrections in force"),
-    corrections.length ? table(null, corrections.map(({ created, text }) => [when(created), sentence(text)])) : note("None yet."),
-    overview.scores.length > 0 && [h("h2", "Against the true labels"), table(["Stage", "ACC", "NMI", "ARI"], overview.scores.map(scoreRow))],
-    confusion && h("img.plot", { src: confusion, alt: "True labels against clusters, for each stage" }),
+    corrections.length
+      ? table(
+          null,
+          corrections.map(({ created, text }) => [when(created), sentence(text)]),
+        )
+      : note("None yet."),
+    overview.scores.length > 0 && [
+      h("h2", "Against the true labels"),
+      table(["Stage", "ACC", "NMI", "ARI"], overview.scores.map(scoreRow)),
+    ],
+    confusion &&
+      h("img.plot", { src: confusion, alt: "True labels against clusters, for each stage" }),
     h("h2", "Settings"),
-    table(null, Object.entries(settings).filter(([, value]) => value !== null).map(([name, value]) => [name, `${value}`])),
+    table(
+      null,
+      Object.entries(settings)
+        .filter(([, value]) => value !== null)
+        .map(([name, value]) => [name, `${value}`]),
+    ),
   ];
 }
 
