@@ -8,7 +8,7 @@ import dagster as dg
 from pydantic.fields import FieldInfo
 
 from covey.assets.partitions import COLLECTIONS
-from covey.ops.errors import InputError, first_line
+from covey.ops.errors import DIED, InputError, first_line
 from covey.ops.settings import Settings
 from covey.ops.stages.run import Run
 from covey.ops.store.collection import Collection
@@ -25,7 +25,6 @@ RUN_FLAGS = {
     "retrain": "Train the encoder again, and cluster without preferring the published version.",
     "allow_shrink": "Confirm that most of the source's images were removed on purpose.",
 }
-DIED = "Its process ended without closing it."
 
 
 @dataclass
@@ -79,7 +78,7 @@ def collection_resource(context: dg.InitResourceContext) -> Iterator[Pipeline]:
         run = Run(collection, settings, place_only=context.run.job_name == PLACE_JOB, **flags)
         pipeline = Pipeline(run, Tracking(collection.name, settings, context.run.run_id))
         marker = collection.path / "running.json"
-        _close_dead_run(read_json(marker), context.instance, pipeline.tracking)
+        _close_dead_run(read_json(marker), context.instance)
         write_json(marker, {"dagster": context.run.run_id, "mlflow": pipeline.tracking.parent})
         collection.store_settings(settings)
         if not run.place_only:
@@ -99,19 +98,14 @@ def collection_resource(context: dg.InitResourceContext) -> Iterator[Pipeline]:
 def _close(pipeline: Pipeline) -> None:
     tracking, error = pipeline.tracking, pipeline.error
     if error is None:
-        tracking.end(tracking.parent, "FINISHED")
+        tracking.close("FINISHED")
     else:
         status = "FAILED" if isinstance(error, Exception) else "KILLED"
-        tracking.end(tracking.parent, status, first_line(error))
+        tracking.close(status, first_line(error))
 
 
-def _close_dead_run(
-    dead: dict[str, str] | None, instance: dg.DagsterInstance, tracking: "Tracking"
-) -> None:
+def _close_dead_run(dead: dict[str, str] | None, instance: dg.DagsterInstance) -> None:
     """We hold the collection's lock, so a run that still claims it has died."""
-    if dead is None:
-        return
-    run = instance.get_run_by_id(dead["dagster"])
+    run = dead and instance.get_run_by_id(dead["dagster"])
     if run and not run.is_finished:
         instance.report_run_failed(run, DIED)
-    tracking.end_dead(dead["mlflow"], DIED)

@@ -2,17 +2,19 @@
 
 import json
 import math
+import socket
 import time
 from collections.abc import Mapping
 
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
-from mlflow.exceptions import MlflowException
 
 from covey.assets.mlflow_client import connect, experiment_id, run_url
+from covey.ops.errors import DIED
 from covey.ops.settings import Settings
 from covey.ops.stages.run import CURVES_FILE
 from covey.ops.store.addresses import dagster_run_url
-from covey.ops.store.files import read_json
+from covey.ops.store.files import fingerprint, read_json
+from covey.ops.store.home import home
 from covey.ops.store.outputs import Facts, Output
 
 # Tables stay in covey's store and are recorded as data sets, by digest.
@@ -30,10 +32,12 @@ class Tracking:
         url = dagster_run_url(dagster_run)
         self.tags = {
             "covey.collection": collection,
+            "covey.home": fingerprint(socket.gethostname(), str(home())),
             "dagster.run_id": dagster_run,
             "dagster.run_url": url,
             "mlflow.note.content": f"[Dagster run {dagster_run[:8]}]({url})",
         }
+        self.close("KILLED", DIED)  # The caller holds the collection's lock, so none is alive.
         self.parent = self._start(f"{collection} {dagster_run[:8]}", {})
 
     def url(self, run_id: str) -> str:
@@ -70,22 +74,13 @@ class Tracking:
             self.client.log_batch(self.parent, _metrics(facts))
         self.client.set_terminated(run_id)
 
-    def end(self, parent: str, status: str, cause: str = "") -> None:
-        """Close a pipeline run, and any of its stages that is still open."""
-        unfinished = f"tags.mlflow.parentRunId = '{parent}' and attributes.status = 'RUNNING'"
-        children = self.client.search_runs([self.experiment], unfinished)
-        for run_id in [*(child.info.run_id for child in children), parent]:
+    def close(self, status: str, cause: str = "") -> None:
+        """End every run of this collection that is open. Teammates' homes have their own."""
+        ours = f"tags.`covey.home` = '{self.tags['covey.home']}' and attributes.status = 'RUNNING'"
+        for run in self.client.search_runs([self.experiment], ours):
             if cause:
-                self.client.set_tag(run_id, "covey.error", cause)
-            self.client.set_terminated(run_id, status)
-
-    def end_dead(self, parent: str, cause: str) -> None:
-        try:
-            is_open = self.client.get_run(parent).info.status == "RUNNING"
-        except MlflowException:
-            return  # It was recorded in another store.
-        if is_open:
-            self.end(parent, "KILLED", cause)
+                self.client.set_tag(run.info.run_id, "covey.error", cause)
+            self.client.set_terminated(run.info.run_id, status)
 
     def _start(self, name: str, tags: Mapping[str, str]) -> str:
         run = self.client.create_run(self.experiment, tags={**self.tags, **tags}, run_name=name)

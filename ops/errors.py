@@ -1,5 +1,7 @@
 """The errors that users see as one line, with no traceback."""
 
+DIED = "Its process ended without closing it."
+
 
 class InputError(ValueError):
     """Bad input or usage. The message is one line that names the cause and the remedy."""

@@ -1,15 +1,17 @@
 """Running a job in this process, recorded like any run from the UI."""
 
-from collections.abc import Mapping
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import dagster as dg
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from covey.assets.partitions import COLLECTIONS
 from covey.assets.resource import DEFAULT_NAME_TAG
-from covey.ops.errors import Fault, InputError
+from covey.ops.errors import DIED, Fault, InputError
 from covey.ops.store.home import home
 from covey.ops.store.outputs import Facts
 from covey.pipelines.definitions import defs
@@ -37,11 +39,29 @@ def open_instance() -> dg.DagsterInstance:
         return dg.DagsterInstance.local_temp(str(dagster_home()), overrides=NO_CAPTURE)
 
 
+@contextmanager
+def _vouched_for(instance: dg.DagsterInstance) -> Iterator[str]:
+    """A new run id, with a lock that shows its process to be alive. Dead ones' runs are closed."""
+    folder, run_id = home() / "locks" / "launched", str(uuid.uuid4())
+    alive = FileLock(folder / run_id)
+    with FileLock(home() / "locks" / "dagster"):
+        for path in folder.glob("*"):
+            with suppress(Timeout), FileLock(path, timeout=0):
+                if (run := instance.get_run_by_id(path.name)) and not run.is_finished:
+                    instance.report_run_failed(run, DIED)
+                path.unlink()
+        alive.acquire()
+    try:
+        yield run_id
+    finally:
+        alive.release()
+
+
 def launch(
     collection: str, config: Mapping[str, Any], job: str = "cluster", *, owns_name: bool = True
 ) -> Launched:
     """Unless it `owns_name`, the run may not change the collection's source."""
-    with open_instance() as instance:
+    with open_instance() as instance, _vouched_for(instance) as run_id:
         instance.add_dynamic_partitions(COLLECTIONS, [collection])
         try:
             result = defs.resolve_job_def(job).execute_in_process(
@@ -50,6 +70,7 @@ def launch(
                     "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
                 },
                 instance=instance,
+                run_id=run_id,
                 partition_key=collection,
                 tags={} if owns_name else {DEFAULT_NAME_TAG: "true"},
             )

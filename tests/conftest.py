@@ -62,10 +62,11 @@ class Printed:
 
 
 @pytest.fixture
-def cli(home, capfd):
+def cli(home, capfd, monkeypatch):
     """Runs `covey ...` in this process, and fails unless it exits with `status`."""
 
     def run(*arguments, status=0):
+        monkeypatch.setenv("COVEY_TRACEBACK", "1")
         capfd.readouterr()
         try:
             code = main([str(argument) for argument in arguments])
@@ -89,7 +90,7 @@ def page():
     offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=[offline])
-        opened = browser.new_page(viewport={"width": 1400, "height": 900})
+        opened = browser.new_context(viewport={"width": 1400, "height": 900}).new_page()
         opened.set_default_timeout(60_000)
         yield opened
         browser.close()

@@ -1,7 +1,7 @@
 """A hierarchy over the neighbor graph: how many clusters there are, and the levels around them."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -11,11 +11,13 @@ from scipy.spatial.distance import cdist
 from covey.ops.clustering.graph import communities, merges, neighbor_graph, shared_neighbor_graph
 from covey.ops.clustering.head import membership
 from covey.ops.clustering.neighborhood import Neighborhood
-from covey.ops.clustering.scoring import level_score
+from covey.ops.clustering.proposals import is_complete, kmeans
+from covey.ops.clustering.scoring import evenness, level_score
 from covey.ops.clustering.space import unit
 
 MERGE_RULE = (30, 1)
 LEVELS_TRIED = 40
+MOST_EVEN = 40  # Past this, k-means is too seldom right.
 FINER_BY = 2.5
 SMALLEST_PART = 5
 WIDE_GAP = 3.0  # Squared distance between centers, in variances of the looser group.
@@ -29,7 +31,18 @@ def natural_partition(hood: Neighborhood, seed: int) -> np.ndarray:
     wanted = min(len(hood) // (4 if len(hood) < 100 else 12), round(1.8 * np.sqrt(len(hood))) + 20)
     groups = communities(graph, max(2, wanted), seed)
     level = _best_level(hood, graph, groups, min(groups.max() + 1, len(hood) // 2))
-    return _cut_at_gaps(hood, level)
+    rivals = [level, *_even_rivals(hood, level.max() + 1, seed)]
+    return _cut_at_gaps(hood, max(rivals, key=lambda labels: level_score(hood, labels)))
+
+
+def _even_rivals(hood: Neighborhood, near: int, seed: int) -> Iterator[np.ndarray]:
+    """The tree may join two classes before it joins one's two looks. If the classes are of one
+    size, k-means does better, and shows it by finding such sizes."""
+    for count in np.unique(np.linspace(0.5 * near, 1.15 * near, 10).round().astype(int)):
+        if 3 <= count <= min(MOST_EVEN, len(hood) // 10):
+            labels = kmeans(hood.telling(count), count, 3, seed).labels_.astype(int)
+            if is_complete(labels, count) and evenness(labels) > 0.4:
+                yield labels
 
 
 def _cut_at_gaps(hood: Neighborhood, labels: np.ndarray) -> np.ndarray:

@@ -56,6 +56,8 @@ class _PairTest:
         rank = min(4 if self.sketches is None else 19, neighbors.shape[1] - 1)
         self.spacing = self._in_blocks(self._distance, np.arange(len(vectors)), neighbors[:, rank])
         self.usual_spacing = np.median(self.spacing)
+        # The mean distance between any two, since each encoder has its own scale.
+        self.breadth = 1 - np.square(unit(vectors[:: 1 + len(vectors) // 5000]).mean(axis=0)).sum()
 
     def __call__(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return self._in_blocks(self._is_near, first, second).astype(bool)
@@ -85,6 +87,8 @@ class _PairTest:
         resaved = (changed <= 0.005) & (recolored <= 0.02) & (distance <= 0.3)
         # Catalog shots of different products are close too, but no closer than all their kind.
         spacing = np.minimum(self.spacing[first], self.spacing[second])
-        stands_out = (changed <= 0.15) & (distance <= np.minimum(0.1, 0.25 * spacing))
-        long_burst = (changed <= 0.03) & (distance <= min(0.05, max(0.02, self.usual_spacing / 8)))
+        stands_out = (changed <= 0.15) & (
+            distance <= np.minimum(0.12 * self.breadth, 0.25 * spacing)
+        )
+        long_burst = (changed <= 0.03) & (distance <= 0.04 * self.breadth)
         return resaved | ((recolored <= 0.12) & (stands_out | long_burst))

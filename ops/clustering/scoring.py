@@ -71,7 +71,8 @@ def level_score(hood: Neighborhood, labels: np.ndarray) -> float:
     shape = Geometry.of(hood, labels)
     # Few clusters are always far apart. Both of these rise with their number, to offset that.
     crowding = shape.nearest_cosine - 1 / (labels.max() + 1)
-    return shape.separation + crowding + 0.35 * evenness(labels)
+    # Two or three sizes can well be equal by chance.
+    return shape.separation + crowding + evenness(labels) * (1 - 1 / (labels.max() + 1)) ** 4
 
 
 def graph_score(hood: Neighborhood, labels: np.ndarray) -> float:

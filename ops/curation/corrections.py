@@ -64,6 +64,10 @@ class CorrectionLog:
             if entry.kind != "undo" and position not in undone
         }
 
+    def regroupings(self) -> list[int]:
+        """The positions of the corrections in force that change any image's cluster."""
+        return [at for at, entry in self.in_force().items() if entry.kind != "rename"]
+
     def wishes(self) -> Wishes:
         wishes = Wishes()
         for entry in self.in_force().values():

@@ -65,7 +65,7 @@ class PublishedModel:
         output = answers.collection.output(version, "assignments")
         references = output.table("references")
         references["cluster"] = answers.log.apply(references["cluster"], version.corrections)
-        model_file = output.path / MODEL_FILE
+        model_file = output.file(MODEL_FILE)
         return cls(answers.encoder, model_file, references, answers.members, answers.wishes.names)
 
     def save(self, folder: Path) -> None:

@@ -1,14 +1,20 @@
 """Going back to an earlier version, and deleting those no longer wanted."""
 
+import contextlib
 import shutil
+import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from covey.ops.encoders.spec import SPEC_FILE, EncoderSpec
 from covey.ops.errors import InputError
 from covey.ops.store.collection import Collection
-from covey.ops.store.files import read_json, write_json
+from covey.ops.store.files import PARTIAL
+from covey.ops.store.home import home
 
 OPERATING = {"source", "schedule", "watch"}
+ABANDONED_SECONDS = 7 * 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -25,7 +31,7 @@ def rollback(collection: Collection, number: int) -> None:
         collection.store_settings(
             version.settings.model_copy(update=current.model_dump(include=OPERATING))
         )
-        write_json(collection.path / "latest.json", version.stages)
+        collection.latest = version.stages
         state["published"] = number
 
 
@@ -44,17 +50,41 @@ def prune(collection: Collection, keep: int) -> Pruned:
             if path not in map(collection.version_path, wanted):
                 path.unlink()
         needed = {item for version in collection.versions() for item in version.stages.items()}
-        latest = read_json(collection.path / "latest.json", {})
-        needed |= set(latest.items())
+        needed |= set(collection.latest.items())
+        in_use = _encoders_in_use()
         freed = sum(
             _delete(path)
             for path in collection.path.glob("stages/*/*")
             if (path.parent.name, path.name) not in needed
         )
+        # A published encoder's vectors are a cache for any collection. A trained one's are not.
+        orphans = in_use - _encoders_in_use() - _encoders(home().glob(f"encoders/*/{SPEC_FILE}"))
+        freed += sum(_delete(home() / "vectors" / orphan) for orphan in orphans)
+        freed += sum(map(_delete, _abandoned(collection)))
     return Pruned(dropped, freed / 1e6)
 
 
-def _delete(folder: Path) -> int:
-    size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
-    shutil.rmtree(folder)
+def _encoders_in_use() -> set[str]:
+    return _encoders(home().glob(f"collections/*/stages/*/*/{SPEC_FILE}"))
+
+
+def _encoders(spec_files: Iterable[Path]) -> set[str]:
+    found = set()
+    for path in spec_files:
+        with contextlib.suppress(OSError, ValueError):  # Damaged, or being replaced.
+            found.add(EncoderSpec.load(path.parent).fingerprint)
+    return found
+
+
+def _abandoned(collection: Collection) -> list[Path]:
+    """What killed processes left, once it is too old to be anyone's work in progress."""
+    paths = [*home().glob(f"vectors/*/{PARTIAL}*"), *collection.scratch.glob("*")]
+    return [path for path in paths if path.stat().st_mtime < time.time() - ABANDONED_SECONDS]
+
+
+def _delete(path: Path) -> int:
+    size = sum(file.stat().st_size for file in [path, *path.rglob("*")] if file.is_file())
+    if path.is_dir():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
     return size

@@ -26,8 +26,8 @@ SHARD_SECONDS = 15  # The most work that a killed run loses.
 class Encoder:
     """The encoder in a folder. Its network is loaded only when an image needs it."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path | str) -> None:
+        self.folder = folder = Path(folder)
         self.spec = EncoderSpec.load(folder)
 
     @cached_property

@@ -1,6 +1,7 @@
 """From the bytes of a file to the picture that a person sees."""
 
 import io
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
@@ -20,6 +21,8 @@ pi_heif.register_heif_opener()
 # Pillow's own limit would refuse a 200-megapixel phone photo.
 if Image.MAX_IMAGE_PIXELS is not None:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+# Pillow warns of odd metadata in pictures that it reads well. The rest get a reason in their row.
+warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
 class Unreadable(Exception):

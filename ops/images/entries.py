@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -62,7 +63,7 @@ class Source(ABC):
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.location = str(path)
+        self.location = as_text(str(path))
         self.passed_over = 0
 
     def scan(self, labels: str | None = None, earlier: pd.DataFrame | None = None) -> pd.DataFrame:
@@ -113,6 +114,14 @@ def content_hash(data: bytes) -> str:
 def as_text(path: str) -> str:
     """A path that Parquet can hold: bytes that are not UTF-8 are spelled `\\xNN`."""
     return os.fsencode(path).decode("utf-8", "backslashreplace")
+
+
+def from_text(text: str) -> str:
+    """The path that `as_text` spelled so."""
+    spelled = re.sub(
+        rb"\\x([89a-f][0-9a-f])", lambda hit: bytes([int(hit[1], 16)]), os.fsencode(text)
+    )
+    return os.fsdecode(spelled)
 
 
 def checked(image_id: str, read: Reader) -> Reader:

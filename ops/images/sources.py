@@ -7,7 +7,14 @@ from pathlib import Path
 
 from covey.ops.errors import InputError
 from covey.ops.images.datasets import dataset_file
-from covey.ops.images.entries import Entry, Source, as_text, describe_file, has_image_header
+from covey.ops.images.entries import (
+    Entry,
+    Source,
+    as_text,
+    describe_file,
+    from_text,
+    has_image_header,
+)
 from covey.ops.images.folder import Folder
 from covey.ops.images.tables import CsvList, ParquetImages, open_parquet
 
@@ -20,6 +27,8 @@ class SingleImage(Source):
 def open_source(location: str | os.PathLike[str]) -> Source:
     text = os.fspath(location)
     path = Path(text).expanduser().resolve()
+    if not path.exists():
+        path = Path(from_text(str(path)))
     if text and path.is_dir():
         return Folder(path)
     if path.is_file():

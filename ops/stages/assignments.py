@@ -14,7 +14,6 @@ from covey.ops.curation.corrections import CorrectionLog
 from covey.ops.curation.matching import Changes
 from covey.ops.curation.model import PublishedModel, save_model
 from covey.ops.encoders.spec import SPEC_FILE
-from covey.ops.errors import InputError
 from covey.ops.images.entries import distinct
 from covey.ops.stages.evaluation import evaluate
 from covey.ops.stages.labelling import Labelling, save_best_of_each
@@ -40,7 +39,7 @@ def build(run: Run) -> Output:
             "settings": published.settings.model_copy(update=kept),
         }
     else:
-        output, stages = _clustered(run), run.latest
+        output, stages = clustered(run), run.latest
         fields = {"outcome": "clustered", "model": None, "settings": run.settings}
     is_new = not published or published.stages["assignments"] != output.fingerprint
     if is_new:
@@ -77,20 +76,21 @@ def _reason_to_hold_back(run: Run, published: Version) -> str:
         return ""
     if run.retrain or published.settings.shaping() != run.settings.shaping():
         return ""
-    if (
-        clusters.facts["regroupings"]
-        != run.collection.output(published, "clusters").facts["regroupings"]
-    ):
+    model = Answers(run.collection, run.collection.version(published.model))
+    logs = [
+        CorrectionLog(run.collection, seen)
+        for seen in (model.version.corrections, clusters.facts["corrections"])
+    ]
+    if logs[0].regroupings() != logs[1].regroupings():
         return ""
     hood, ids = neighborhood(run)
     # The model's own images, so that those it has only placed cannot outvote them.
-    model = Answers(run.collection, run.collection.version(published.model))
     earlier = Earlier.of(hood, ids, model.members["cluster"], model.wishes)
     final = Labelling.load(classifier, hood)[0]
     return reason_to_hold_back(hood, final.clusters, earlier)
 
 
-def _clustered(run: Run) -> Output:
+def clustered(run: Run) -> Output:
     images, embeddings, classifier = map(run.input, ("images", "embeddings", "classifier"))
 
     def make(folder: Path) -> Facts:
@@ -146,14 +146,10 @@ def _placed(run: Run, published: Version) -> Output:
         return {"quality": answers.output.facts["quality"], "placed": len(embedded.ids), **facts}
 
     if images.fingerprint == published.stages["images"]:
-        return run.build_at("assignments", published.stages["assignments"], _refuse_damaged)
+        return run.build_at("assignments", published.stages["assignments"], make)
     return run.build(
         "assignments", [CODE_VERSION, "placed", published.number, images.fingerprint], make
     )
-
-
-def _refuse_damaged(folder: Path) -> Facts:
-    raise InputError("The published assignments are damaged. Run the cluster job with retrain.")
 
 
 def _write(run: Run, folder: Path, members: pd.DataFrame, seen: int, scored: bool = False) -> Facts:

@@ -10,6 +10,7 @@ from covey.ops.errors import InputError
 from covey.ops.images.arrivals import is_settled
 from covey.ops.images.entries import distinct, require_images
 from covey.ops.report.thumbnails import save_contact_sheet
+from covey.ops.stages.repair import repair_published
 from covey.ops.stages.run import Run, table_digest
 from covey.ops.store.files import replacing
 from covey.ops.store.outputs import Facts, Output
@@ -19,6 +20,7 @@ LEAST_SHARE_LEFT = 0.5
 
 
 def build(run: Run) -> Output:
+    repair_published(run.collection)
     images = _scan(run)
     contents = distinct(images)
     _refuse_vanished_source(run, images)
@@ -83,7 +85,7 @@ def _refuse_vanished_source(run: Run, images: pd.DataFrame) -> None:
     published = run.collection.published
     if published is None or run.allow_shrink:
         return
-    facts = run.collection.output(published, "images").facts
+    facts = run.collection.output(published, "assignments").facts
     before, left = facts["rows"] - facts["unreadable"], int(images["reason"].isna().sum())
     if left < LEAST_SHARE_LEFT * before:
         raise InputError(

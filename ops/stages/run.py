@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from covey.ops.errors import InputError
 from covey.ops.settings import Settings
 from covey.ops.store.collection import Collection
-from covey.ops.store.files import fingerprint, read_json, write_json
+from covey.ops.store.files import fingerprint
 from covey.ops.store.outputs import Facts, Output, build_once
 
 if TYPE_CHECKING:
@@ -58,8 +58,7 @@ class Run:
 
     @property
     def latest(self) -> dict[str, str]:
-        """The fingerprints last built, in one unbroken line from `images` on."""
-        return read_json(self.collection.path / "latest.json", {})
+        return self.collection.latest
 
     def input(self, stage: str) -> Output:
         if stage not in self.latest:
@@ -79,7 +78,7 @@ class Run:
         if latest.get(stage) != digest:
             earlier = STAGES[: STAGES.index(stage)]
             kept = {name: value for name, value in latest.items() if name in earlier}
-            write_json(self.collection.path / "latest.json", {**kept, stage: digest})
+            self.collection.latest = {**kept, stage: digest}
         return output
 
     def checkpoint(self, key: list[object]) -> Path:

@@ -21,7 +21,7 @@ VALID_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
 
 def default_name(source: str) -> str:
     """A slug of the source's name, or a hash of it where its script has no Latin spelling."""
-    name = Path(source).name if Path(source).is_dir() else Path(source).stem
+    name = Path(source).stem if Path(source).is_file() else Path(source).name
     plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
     slug = re.sub(r"[^a-z0-9_]+", "-", plain.lower())[:100].strip("-_")
     return slug or f"images-{fingerprint(name)[:8]}"
@@ -93,6 +93,18 @@ class Collection:
                 state["last_ids"] = {"purpose": [purpose, count], "first": first}
                 state["next_cluster_id"] = first + count
             return list(range(state["last_ids"]["first"], state["next_cluster_id"]))
+
+    @property
+    def latest(self) -> dict[str, str]:
+        """The fingerprints last built, in one unbroken line from `images` on."""
+        try:
+            return read_json(self.path / "latest.json", {})
+        except ValueError:
+            return {}
+
+    @latest.setter
+    def latest(self, stages: dict[str, str]) -> None:
+        write_json(self.path / "latest.json", stages)
 
     def stage_path(self, stage: str, stage_fingerprint: str) -> Path:
         return self.path / "stages" / stage / stage_fingerprint

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from covey.ops.errors import Fault
 from covey.ops.store.files import file_digest, flush_to_disk, partial_name, read_json, write_json
 
 if TYPE_CHECKING:
@@ -13,6 +14,14 @@ if TYPE_CHECKING:
 
 Facts = dict[str, Any]
 MANIFEST = "manifest.json"
+
+
+class Damaged(Fault):
+    def __init__(self, path: Path) -> None:
+        super().__init__(
+            f"{path} is damaged or missing. Run the collection again to make it anew, "
+            "or roll back to another version."
+        )
 
 
 @dataclass(frozen=True)
@@ -27,10 +36,10 @@ class Output:
 
     @classmethod
     def open(cls, path: Path, *, reused: bool = True) -> "Output":
-        manifest = read_json(path / MANIFEST)
-        if manifest is None:
-            raise FileNotFoundError(f"{path} is missing from the store; run the collection again")
-        return cls(path, **manifest, reused=reused)
+        try:
+            return cls(path, **read_json(path / MANIFEST), reused=reused)
+        except (ValueError, TypeError) as error:
+            raise Damaged(path) from error
 
     @property
     def stage(self) -> str:
@@ -40,19 +49,28 @@ class Output:
     def fingerprint(self) -> str:
         return self.path.name
 
+    def file(self, name: str) -> Path:
+        """Checked against its digest, so that damage cannot pass for an answer."""
+        path = self.path / name
+        if not path.exists() or file_digest(path) != self.files[name]:
+            raise Damaged(path)
+        return path
+
     def table(self, name: str | None = None) -> "pd.DataFrame":
         """The stage's main table, or another of its tables by name."""
         import pandas as pd
 
-        return pd.read_parquet(self.path / f"{name or self.stage}.parquet")
+        return pd.read_parquet(self.file(f"{name or self.stage}.parquet"))
 
 
 def is_whole(path: Path) -> bool:
     try:
-        files = Output.open(path).files
-        return all(file_digest(path / name) == digest for name, digest in files.items())
-    except (OSError, ValueError, TypeError):
+        output = Output.open(path)
+        for name in output.files:
+            output.file(name)
+    except Damaged:
         return False
+    return True
 
 
 def build_once(

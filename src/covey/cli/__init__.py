@@ -6,7 +6,7 @@ import signal
 import sys
 
 from covey.cli.arguments import parser
-from covey.ops.errors import Fault, InputError
+from covey.ops.errors import Fault, InputError, first_line
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -22,8 +22,13 @@ def main(argv: list[str] | None = None) -> int:
         return _stop(str(error), 2)
     except BrokenPipeError:  # As in `covey history NAME | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (Fault, OSError) as error:
+    except Fault as error:
         return _stop(str(error), 1)
+    except Exception as error:  # A full disk alone surfaces as five libraries' errors.
+        if os.environ.get("COVEY_TRACEBACK"):
+            raise
+        cause = f"{type(error).__name__}: {first_line(error)}"
+        return _stop(f"{cause}. Check the free disk space; COVEY_TRACEBACK=1 shows more.", 1)
     except KeyboardInterrupt:
         return _stop("Interrupted. The work done so far is kept for the next run.", 1)
     return 0

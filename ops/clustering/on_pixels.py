@@ -1,0 +1,86 @@
+"""A method as its paper runs it: on augmented pixels, training the network."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import nn
+
+from covey.ops.clustering.first_clusters import find_clusters
+from covey.ops.clustering.fitting import Fitted, Trainer, own_weights
+from covey.ops.clustering.head import SHARPNESS, Head
+from covey.ops.clustering.neighborhood import Neighborhood
+from covey.ops.clustering.occupancy import require_no_collapse
+from covey.ops.clustering.space import Space
+from covey.ops.encoders.embedding import Encoder
+from covey.ops.encoders.networks import Backbone, is_own
+from covey.ops.encoders.pretrained import cached_encoder
+from covey.ops.errors import InputError
+from covey.ops.images.entries import Source, distinct
+from covey.ops.methods.scan import Scan
+from covey.ops.settings import NEED_FEATURES, Settings
+from covey.ops.training.augment import Augmentation
+from covey.ops.training.budgets import pixel_schedule
+from covey.ops.training.layers import FixedSpace, LinearHeads
+from covey.ops.training.views import PixelViews
+
+
+def fit_on_pixels(
+    encoder: Encoder, source: Source, images: pd.DataFrame, settings: Settings, checkpoint: Path
+) -> tuple[Backbone, pd.Index, Fitted]:
+    """A trained copy of `encoder`'s network, the images that it saw, and their clusters."""
+    spec, folder, n_clusters = encoder.spec, encoder.folder, int(settings.n_clusters)
+    if spec.runtime != "torch":  # Eight-bit weights cannot be trained.
+        folder = cached_encoder(spec.architecture, spec.image_size, quantize=False).path
+    backbone, contents = Backbone.load(folder), distinct(images)
+    views, ids = PixelViews.decode(
+        source.readers(contents),
+        pd.Index(contents["image_id"]).sort_values(),
+        spec.image_size,
+        Augmentation(settings.keep_color, settings.keep_orientation),
+        checkpoint.parent,
+    )
+    _require_more_images(len(ids), n_clusters)
+    is_published = not is_own(spec.architecture)
+    scheduler = partial(pixel_schedule, preset=settings.preset, is_published=is_published)
+    trainer = Trainer(views, settings, scheduler, settings.seed, checkpoint)
+    if settings.method not in NEED_FEATURES:
+        fitted = trainer.fit(backbone, n_clusters)
+    else:
+        embedded = encoder.embed_new(source, contents[contents["image_id"].isin(ids)]).embedded
+        hood = Neighborhood.of(embedded.vectors, embedded.sketches)
+        _require_more_images(len(hood), n_clusters)
+        order = views.order[ids.get_indexer(embedded.ids[hood.rows])]
+        trainer.views = PixelViews(views.pixels, views.augmentation, order)
+        ids = embedded.ids[hood.rows]
+        if settings.method == "scan":
+            fitted = _scan(trainer, backbone, hood)
+        else:
+            seen = nn.Sequential(backbone, FixedSpace(hood.space, SHARPNESS))
+            fitted = trainer.fit(seen, n_clusters)
+    require_no_collapse(settings.method, fitted.labels, n_clusters)
+    return backbone, ids, fitted
+
+
+def _scan(trainer: Trainer, backbone: Backbone, hood: Neighborhood) -> Fitted:
+    """The head starts from SCAN's answer on the cached vectors, which takes only seconds."""
+    first = find_clusters(hood, trainer.settings.model_copy(update={"tuning": {}})).labels
+    # Stretching fits the network as it was, and would magnify each change that training makes.
+    space = Space(hood.space.mean, hood.space.lift, np.eye(len(hood.space.mean), dtype=np.float32))
+    heads = LinearHeads([Head.discriminant(hood.centered, first)])
+    shares = np.bincount(first) / len(first) * (1 if trainer.settings.sizes == "any" else np.nan)
+    priors, close = torch.tensor(shares[None]).float(), torch.tensor(hood.close(len(shares)))
+    method = Scan(nn.Sequential(backbone, FixedSpace(space)), heads, priors, close)
+    trainer.run("scan", method)
+    labels = method.outputs(nn.Sequential(method.backbone, heads, nn.Flatten()), trainer.views)
+    return Fitted(labels.argmax(dim=1).cpu().numpy(), trainer.curves, own_weights(method))
+
+
+def _require_more_images(count: int, n_clusters: int) -> None:
+    if count <= n_clusters:
+        raise InputError(
+            f"k is {n_clusters}, but there are only {count} distinct images to train on. "
+            "Give a smaller -k."
+        )

@@ -1,0 +1,206 @@
+"""Killed processes, full disks, damaged files and absent servers lose nothing."""
+
+import os
+import resource
+import signal
+import socket
+import subprocess
+import sys
+
+import dagster as dg
+import pytest
+
+import covey
+from covey.assets.mlflow_client import connect
+from covey.ops.stages.run import STAGES
+from covey.ops.store.collection import Collection
+from covey.pipelines.launch import open_instance
+from tests.samples import photo, vector_table, write_photos, write_vectors
+
+# Runs the command line, and sends itself a signal just before the named stage seals its output.
+SIGNALLED = """
+import os, sys, time
+from covey.cli import main
+from covey.ops.store import outputs
+
+stage, number, *arguments = sys.argv[1:]
+write_json = outputs.write_json
+
+def stop_first(path, value):
+    if path.parent.parent.name == stage:
+        os.kill(os.getpid(), int(number))
+        time.sleep(30)
+    write_json(path, value)
+
+outputs.write_json = stop_first
+sys.exit(main(arguments))
+"""
+OFFLINE = """
+import socket, sys
+from covey.cli import main
+
+def refuse(event, arguments):
+    is_internet = event == "socket.connect" and arguments[0].family != socket.AF_UNIX
+    if is_internet or event == "socket.getaddrinfo":
+        print("network:", arguments, file=sys.stderr)
+        raise OSError("no network")
+
+sys.addaudithook(refuse)
+sys.exit(main(sys.argv[1:]))
+"""
+
+
+def python(*arguments, **options):
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)], capture_output=True, text=True, **options
+    )
+
+
+def open_runs():
+    with open_instance() as instance:
+        in_dagster = [run for run in instance.get_runs() if not run.is_finished]
+    experiments = [experiment.experiment_id for experiment in connect().search_experiments()]
+    return in_dagster + connect().search_runs(experiments, "attributes.status = 'RUNNING'")
+
+
+def test_a_kill_in_each_stage_publishes_nothing_partial_and_loses_no_finished_work(
+    home, encoder, tmp_path
+):
+    photos = write_photos(tmp_path / "photos")
+
+    for stage in STAGES:
+        killed = python(
+            "-c",
+            SIGNALLED,
+            stage,
+            signal.SIGKILL.value,
+            "run",
+            photos,
+            "-k",
+            3,
+            "--encoder",
+            encoder,
+        )
+        assert killed.returncode == -signal.SIGKILL, killed.stderr
+        assert not Collection("photos").is_running
+        assert (Collection("photos").published is None) == (stage != "report")
+    result = covey.run(photos)
+
+    assert [stage for stage, facts in result.stages.items() if not facts["reused"]] == ["report"]
+    assert result.assignments["cluster"].value_counts().to_dict() == {0: 20, 1: 20, 2: 20}
+    assert result.version == 1 and not open_runs() and not list(home.rglob(".partial-*"))
+
+
+def test_ctrl_c_closes_the_runs_and_keeps_the_vectors(home, encoder, tmp_path):
+    photos = write_photos(tmp_path / "photos")
+
+    stopped = python(
+        "-c", SIGNALLED, "embeddings", signal.SIGINT.value, "run", photos, "--encoder", encoder
+    )
+
+    assert stopped.returncode == 1 and stopped.stderr.startswith("covey: Interrupted")
+    assert not open_runs() and not list(home.rglob(".partial-*"))
+    assert covey.run(photos).stages["embeddings"]["newly_embedded"] == 0
+
+
+@pytest.mark.parametrize("kilobytes", [0, 100, 2000])
+def test_a_full_disk_stops_with_one_line_and_the_published_version_stays(home, tmp_path, kilobytes):
+    first = vector_table([50, 50], dimensions=1024)
+    before = covey.run(write_vectors(tmp_path / "v.parquet", first), 2).assignments
+    source = write_vectors(tmp_path / "v.parquet", first, vector_table([9, 9], 1, dimensions=1024))
+
+    def no_larger_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000 * kilobytes,) * 2)
+
+    stopped = python("-m", "covey", "run", source, preexec_fn=no_larger_files)
+
+    assert stopped.returncode == 1 and stopped.stderr.count("\n") == 1, stopped.stderr
+    assert covey.Curator("v").assignments.equals(before)
+    assert covey.run(source).version == 2 and not open_runs()
+
+
+def test_two_first_runs_at_once_take_turns(bare_home, tmp_path):
+    source = write_vectors(tmp_path / "v.parquet", vector_table([30, 30]))
+    command = [sys.executable, "-m", "covey", "run", source]
+
+    runs = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(2)]
+
+    summaries = sorted(run.communicate()[0].split(":")[0] for run in runs)
+    assert summaries == ["v version 1", "v version 1, unchanged"]
+    with open_instance() as instance:
+        assert [run.status for run in instance.get_runs()] == [dg.DagsterRunStatus.SUCCESS] * 2
+
+
+@pytest.mark.parametrize("arrivals", [False, True])
+def test_damaged_cached_files_are_made_again(home, encoder, tmp_path, arrivals):
+    photos = write_photos(tmp_path / "photos")
+    before = covey.run(photos, 3, encoder=encoder).assignments
+    covey.Curator("photos").rename(0, "kept")
+    stages = home / "collections/photos/stages"
+    cached = [
+        *home.glob("vectors/*/*"),
+        home / "collections/photos/scan.parquet",
+        home / "collections/photos/latest.json",
+    ]
+    cached += [
+        path for path in stages.glob("*/*/*") if not path.is_relative_to(stages / "assignments")
+    ]
+    for path in cached:
+        os.truncate(path, path.stat().st_size // 2)
+    if arrivals:
+        photo("red", 99).save(photos / "zzz.png")
+
+    after = covey.run(photos).assignments
+
+    assert after["cluster"][:60].equals(before["cluster"])
+    assert set(after["cluster_name"][after["cluster"] == 0]) == {"kept"}
+    assert covey.Curator("photos").assign(photos)["cluster"].equals(after["cluster"])
+
+
+@pytest.mark.parametrize("name", ["members.parquet", "model.safetensors", "manifest.json"])
+def test_a_damaged_published_version_is_named_and_repaired_with_its_ids(cli, home, tmp_path, name):
+    source = write_vectors(tmp_path / "v.parquet", vector_table([30, 40]))
+    before = covey.run(source, 2).assignments
+    os.truncate(next(home.glob(f"collections/v/stages/assignments/*/{name}")), 20)
+    new = write_vectors(tmp_path / "new.parquet", vector_table([3, 3], seed=1))
+
+    assert "damaged" in cli("assign", "v", new, "--out", tmp_path / "out.csv", status=1).err
+    assert covey.run(source).assignments.equals(before)
+    cli("assign", "v", new, "--out", tmp_path / "out.csv")
+
+
+@pytest.mark.parametrize("listens", [False, True])
+def test_an_unreachable_mlflow_server_is_reported(cli, tmp_path, monkeypatch, listens):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        if listens:
+            silent.listen()
+        monkeypatch.setenv(
+            "MLFLOW_TRACKING_URI", f"http://me:secret@127.0.0.1:{silent.getsockname()[1]}"
+        )
+
+        printed = cli("run", write_vectors(tmp_path / "v.parquet", vector_table([9])), status=1)
+
+    assert "Cannot reach the MLflow server" in printed.err and "secret" not in printed.err
+    assert not Collection("v").is_running and Collection("v").published is None
+
+
+def test_a_failed_download_exits_2_with_one_line(home, tmp_path):
+    environment = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
+
+    done = python("-m", "covey", "run", write_photos(tmp_path / "photos", each=1), env=environment)
+
+    assert (
+        done.returncode == 2
+        and done.stderr.count("\n") == 1
+        and "Could not download" in done.stderr
+    )
+
+
+def test_once_the_encoder_is_cached_a_run_attempts_no_connection(cli, data, tmp_path):
+    photos = write_photos(tmp_path / "photos", each=4)
+    cli("embed", photos / "red", "--out", tmp_path / "warm.parquet")
+
+    done = python("-c", OFFLINE, "run", photos, "-k", 3)
+
+    assert done.returncode == 0 and "network:" not in done.stderr
