@@ -67,6 +67,7 @@ def _serve(ports: Ports, servers: Servers) -> None:
         if time.monotonic() > deadline:
             raise Fault(f"The servers did not start in time. See the logs in {home() / 'logs'}.")
         _watch(servers)
+    print(f"Review   {address(ports.review)}")
     print(f"Dagster  {address(ports.dagster)}")
     print(f"MLflow   {ui_address()}")
     print("Press Ctrl-C to stop.", flush=True)
@@ -75,7 +76,10 @@ def _serve(ports: Ports, servers: Servers) -> None:
 
 
 def _commands() -> dict[str, list[str]]:
-    commands = {"dagster": ["dagster", "dev", "--module-name", "covey.pipelines.definitions"]}
+    commands = {
+        "review": ["covey.review"],
+        "dagster": ["dagster", "dev", "--module-name", "covey.pipelines.definitions"],
+    }
     if not is_server():
         store = ["--backend-store-uri", tracking_uri()]
         artifacts = ["--artifacts-destination", str(home() / "artifacts")]
