@@ -112,4 +112,4 @@ def _delete(client: "MlflowClient", model: "ModelVersion") -> None:
         return
     client.delete_model_version(model.name, model.version)
     client.delete_logged_model(model.tags["covey.logged_model"])
-    get_artifact_repository(model.source, client.tracking_uri).delete_artifacts()
+    get_artifact_repository(str(model.source), client.tracking_uri).delete_artifacts()

@@ -111,6 +111,6 @@ def _best_level(hood: Neighborhood, graph: csr_matrix, groups: np.ndarray, most:
         return max(scores, key=scores.__getitem__)
 
     tried = np.unique(np.geomspace(2, most, LEVELS_TRIED).round().astype(int))
-    near = np.searchsorted(tried, best_of(tried))
+    near = int(np.searchsorted(tried, best_of(tried)))
     between = np.linspace(tried[max(near - 1, 0)], tried[min(near + 1, len(tried) - 1)], 15)
     return tree[best_of(between.round().astype(int))][groups]

@@ -1,6 +1,6 @@
 """A collection as clustering sees it: one node for each picture, and its neighbors."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -105,9 +105,8 @@ class Neighborhood:
     def moved_to(self, centered: np.ndarray) -> "Neighborhood":
         """The same nodes and space, as another network sees them."""
         neighbors = _nearest(self.space.stretched(centered), NEIGHBORS)[0]
-        close, similarities = _nearest(centered, CLOSE_NEIGHBORS)
-        plain = {"plain_neighbors": close, "plain_similarities": similarities}
-        return replace(self, centered=centered, neighbors=neighbors, **plain)
+        plain = _nearest(centered, CLOSE_NEIGHBORS)
+        return Neighborhood(self.space, self.rows, self.node_of, centered, neighbors, *plain)
 
 
 def spread_sample(count: int, size: int) -> np.ndarray:

@@ -46,7 +46,8 @@ def nearest_neighbors(points: np.ndarray, count: int) -> tuple[np.ndarray, np.nd
 
 def _approximate(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     lists = round(2 * math.sqrt(len(points)))
-    index = faiss.index_factory(points.shape[1], f"IVF{lists},Flat", faiss.METRIC_INNER_PRODUCT)
+    centers = faiss.IndexFlatIP(points.shape[1])
+    index = faiss.IndexIVFFlat(centers, points.shape[1], lists, faiss.METRIC_INNER_PRODUCT)
     index.cp.max_points_per_centroid, index.cp.niter = 64, 8
     index.nprobe = LISTS_PROBED
     index.train(points)

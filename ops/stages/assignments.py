@@ -33,7 +33,7 @@ def build(run: Run) -> Output:
         output = _placed(run, published)
         stages = {**published.stages, "images": run.input("images").fingerprint}
         kept = run.settings.model_dump(include={"source", "labels"})
-        fields = {
+        fields: dict[str, object] = {
             "outcome": "held_back" if held_back else "placed",
             "model": published.model,
             "settings": published.settings.model_copy(update=kept),

@@ -18,7 +18,7 @@ def list_command() -> None:
             answers = Answers(collection, version)
             clusters, images = len(answers.cluster_ids), answers.output.facts["rows"]
             published = [version.number, images, clusters, local_time(version.created)]
-        automation = ", ".join(filter(None, [settings.schedule, settings.watch and "watch"]))
+        automation = ", ".join(filter(None, [settings.schedule, "watch" * settings.watch]))
         rows.append([collection.name, *published, automation or "-", settings.source])
     if rows:
         print_table(

@@ -1,0 +1,98 @@
+"""Whole processes, from a folder of files to clusters: covey against the hand-written script.
+
+Both start with their weights downloaded. covey also has its encoder exported and its databases
+created, which happens once in a home and is timed on a line of its own. No vector is cached.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pandas as pd
+from PIL import Image
+
+from benchmarks.sets import unpack
+from benchmarks.tables import markdown
+from covey.ops.clustering.metrics import accuracy
+
+CASES = ("photos", "small", "large")
+
+
+class Bench:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.home = folder, folder / "home"
+        self.rows: dict[str, dict[str, float]] = {}
+
+    def time(self, title: str, *arguments: object) -> None:
+        command = [sys.executable, "-m", *map(str, arguments), "--out", self.folder / "out.parquet"]
+        started = time.perf_counter()
+        environment = {**os.environ, "COVEY_HOME": str(self.home)}
+        subprocess.run(command, env=environment, check=True, capture_output=True)
+        seconds = time.perf_counter() - started
+        table = pd.read_parquet(self.folder / "out.parquet")
+        classes = table["path"].str.split("/").str[0].to_numpy()
+        self.rows[title] = {
+            "seconds": seconds,
+            "ACC": 100 * accuracy(classes, table["cluster"].to_numpy()),
+        }
+
+    def against_the_script(
+        self, title: str, images: Path, presets: tuple[str, ...] = ("default",)
+    ) -> None:
+        self.time(f"{title}: the script", "benchmarks.script", images)
+        script = self.rows[f"{title}: the script"]["seconds"]
+        for preset in presets:
+            shutil.rmtree(self.home / "vectors", ignore_errors=True)
+            name = f"{title}: covey, {preset}"
+            self.time(
+                name,
+                "covey",
+                "run",
+                images,
+                "-k",
+                10,
+                "--preset",
+                preset,
+                "--name",
+                f"{images.name}-{preset}",
+            )
+            self.rows[name]["times as fast"] = script / self.rows[name]["seconds"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
+    cases = parser.parse_args().cases
+    with tempfile.TemporaryDirectory() as name:
+        bench = Bench(folder := Path(name))
+        few = unpack("imagewoof", folder / "few", slice(20))
+        bench.time("20 photos, new home: covey", "covey", "run", few, "-k", 10)
+        bench.time("20 photos: the script", "benchmarks.script", few)
+        if "photos" in cases:
+            bench.against_the_script("2,000 photos", unpack("imagenette", folder / "photos"))
+        if "small" in cases:
+            bench.time(
+                "20 photos: covey, fast, with its export", "covey", "run", few, "--preset", "fast"
+            )
+            small = unpack("cifar10-test", folder / "small")
+            bench.against_the_script("10,000 images", small, ("fast", "default"))
+            bench.time("10,000 images: unchanged", "covey", "run", "--name", "small-default")
+            unpack("cifar10-train", folder / "more", slice(100))
+            for path in (folder / "more").glob("*/*"):
+                path.rename(small / path.parent.name / f"new-{path.name}")
+            bench.time("10,000 images: 1% new", "covey", "run", "--name", "small-default")
+        if "large" in cases:
+            large = unpack("imagenette", folder / "large", slice(500))
+            for path in large.glob("*/*"):
+                Image.open(path).convert("RGB").resize((4000, 3000)).save(path, "JPEG", quality=90)
+            bench.against_the_script("500 JPEGs of 12 megapixels", large)
+    print(markdown(pd.DataFrame(bench.rows).T, 1).replace("nan", ""))
+
+
+if __name__ == "__main__":
+    main()
