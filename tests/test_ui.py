@@ -73,9 +73,11 @@ def test_a_new_collection_is_launched_from_the_launchpad_and_links_to_mlflow(
     page.keyboard.insert_text(json.dumps({"resources": {"collection": {"config": settings}}}))
     page.get_by_role("button", name="open_in_new Materialize").click()
 
-    page.get_by_role("link", name="View").first.click()
-    expect(page.get_by_text("Success", exact=True).first).to_be_visible(timeout=240_000)
-    dagster_run = re.search(r"/runs/([\w-]+)", page.url)[1]
+    page.get_by_text(re.compile("Launched run", re.IGNORECASE)).wait_for()
+    with open_instance() as instance:
+        (dagster_run,) = instance.get_run_ids()
+    page.goto(f"{ui['Dagster']}/runs/{dagster_run}")
+    expect(page.get_by_text("Success", exact=True).first).to_be_visible(timeout=150_000)
     assert covey.Curator("from-the-ui").assignments["cluster"].value_counts().tolist() == [20] * 3
 
     with page.context.expect_page() as opened:
