@@ -73,15 +73,14 @@ def test_a_new_collection_is_launched_from_the_launchpad_and_links_to_mlflow(
     page.keyboard.insert_text(json.dumps({"resources": {"collection": {"config": settings}}}))
     page.get_by_role("button", name="open_in_new Materialize").click()
 
-    page.get_by_text(re.compile("Launched run", re.IGNORECASE)).wait_for()
-    with open_instance() as instance:
-        (dagster_run,) = instance.get_run_ids()
-    page.goto(f"{ui['Dagster']}/runs/{dagster_run}")
+    page.wait_for_url("**/runs/*")
+    dagster_run = urlsplit(page.url).path.rpartition("/")[2]
     expect(page.get_by_text("Success", exact=True).first).to_be_visible(timeout=150_000)
     assert covey.Curator("from-the-ui").assignments["cluster"].value_counts().tolist() == [20] * 3
 
+    page.goto(f"{ui['Dagster']}/assets/clusters?view=events")
     with page.context.expect_page() as opened:
-        page.locator(f"a[href^='{ui['MLflow']}']").last.click()
+        page.locator(f"a[href^='{ui['MLflow']}']").first.click()
     expect(opened.value.get_by_text("from-the-ui").first).to_be_visible(timeout=60_000)
     back = opened.value.locator(f"a[href='{ui['Dagster']}/runs/{dagster_run}']")
     expect(back.first).to_be_visible(timeout=60_000)
