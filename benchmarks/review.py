@@ -1,0 +1,148 @@
+"""How fast the review page is, and what the stored report costs.
+
+python -m benchmarks.review build    make and cluster the collections, which `page` then reuses
+python -m benchmarks.review page     the first view and each edit, in Chromium
+python -m benchmarks.review report   the report's share of a first run on cifar10-test
+"""
+
+import argparse
+import io
+import os
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+from playwright.sync_api import Browser, Page
+
+import covey
+from benchmarks.browser import chromium, review_server
+from benchmarks.sets import set_file
+from covey.ops.encoders.choice import ready_encoder
+from covey.ops.encoders.embedding import Encoder
+from covey.ops.images.decode import SKETCH_LENGTH
+from covey.ops.images.entries import content_hash
+from covey.ops.settings import Settings
+from covey.ops.store.collection import Collection
+from covey.ops.store.home import home
+from covey.ops.store.vectors import Embedded
+
+SIZES = (1_000, 100_000)
+CLUSTERS = 200
+SIDE = 64
+ROUNDS = 5
+# Resolves once every picture on the screen has loaded, and that has been painted.
+PAINTED = """async () => {
+    const onScreen = [...document.querySelectorAll("main img")].filter(
+        (image) => image.getBoundingClientRect().top < innerHeight);
+    await Promise.all(onScreen.map((image) => image.decode()));
+    await new Promise(requestAnimationFrame);
+}"""
+
+
+def build(count: int, encoder: Path) -> None:
+    """JPEG files of colored noise. Their vectors are made up, to spare embedding them."""
+    if Collection(f"n{count}").published:
+        return
+    random, folder, embedder = np.random.default_rng(count), home() / str(count), Encoder(encoder)
+    classes, colors = np.arange(count) % CLUSTERS, random.uniform(40, 215, (CLUSTERS, 3))
+    ids = []
+    for row, label in enumerate(classes):
+        blotches = (colors[label] + random.normal(0, 20, (8, 8, 3))).clip(0, 255).astype(np.uint8)
+        Image.fromarray(blotches).resize((SIDE, SIDE)).save(file := io.BytesIO(), "JPEG")
+        (folder / str(label)).mkdir(parents=True, exist_ok=True)
+        (folder / str(label) / f"{row}.jpg").write_bytes(file.getvalue())
+        ids.append(content_hash(file.getvalue()))
+    centers = random.standard_normal((CLUSTERS, embedder.spec.dimensions), np.float32)
+    vectors = centers[classes] + random.standard_normal((count, centers.shape[1]), np.float32)
+    sketches = random.integers(0, 256, (count, SKETCH_LENGTH), np.uint8)
+    embedder.store.append(Embedded(pd.Index(ids), vectors, sketches))
+    result = covey.run(folder, CLUSTERS, name=f"n{count}", encoder=str(encoder))
+    report = result.stages["report"]
+    print(f"{count:,} images: a report of {report['megabytes']} MB in {report['seconds']} s")
+
+
+def time_page(browser: Browser, name: str) -> dict[str, float]:
+    """Medians in seconds, but for the first view, which a new server has only once."""
+    shutil.rmtree(Collection(name).path / "corrections", ignore_errors=True)
+    with review_server() as server:
+        page = browser.new_page(viewport={"width": 1400, "height": 900})
+        started = time.perf_counter()
+        page.goto(f"{server}/collections/{name}/")
+        first_view = _seconds_until(page, "document.querySelector('.card')", started)
+        rounds = pd.DataFrame([_one_round(page, turn) for turn in range(ROUNDS)])
+        page.close()
+    return {
+        "first view": first_view,
+        "first split": rounds["split"].iloc[0],
+        **rounds.median().to_dict(),
+    }
+
+
+def _one_round(page: Page, turn: int) -> dict[str, float]:
+    def edit(key: str) -> float:
+        page.evaluate("document.getElementById('toast').replaceChildren()")
+        started = time.perf_counter()
+        page.keyboard.press(key)
+        return _seconds_until(page, "document.querySelector('#toast span:not(.error)')", started)
+
+    seconds = {}
+    started = time.perf_counter()
+    page.evaluate("(turn) => document.querySelectorAll('.card a')[turn].click()", turn)
+    seconds["open a cluster"] = _seconds_until(page, "document.querySelector('.tile')", started)
+    page.keyboard.type(f"rname {turn}", delay=20)
+    seconds["rename"] = edit("Enter")
+    page.locator(".tile .pick").first.click()
+    page.keyboard.press("m")
+    seconds["move"] = edit("Enter")
+    seconds["undo"] = edit("u")
+    seconds["split"] = edit("s")
+    page.keyboard.press("g")
+    seconds["merge"] = edit("Enter")
+    page.get_by_role("link", name="Overview").click()
+    page.wait_for_selector(".figures")
+    return seconds
+
+
+def _seconds_until(page: Page, condition: str, started: float) -> float:
+    page.evaluate(f"async () => {{ while (!{condition}) await new Promise(setTimeout); }}")
+    page.evaluate(PAINTED)
+    return time.perf_counter() - started
+
+
+def report_share(encoder: Path) -> None:
+    """In an empty home, so that every image is embedded. The encoder's download is left out."""
+    with tempfile.TemporaryDirectory() as empty:
+        os.environ["COVEY_HOME"] = empty
+        started = time.perf_counter()
+        result = covey.run(set_file("cifar10-test"), 10, encoder=str(encoder))
+        whole, report = time.perf_counter() - started, result.stages["report"]
+    print(
+        f"{len(result.assignments):,} images: the report took {report['seconds']} s of "
+        f"{whole:.1f} s ({report['seconds'] / whole:.1%}), and has {report['megabytes']} MB"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("part", choices=("build", "page", "report"))
+    part = parser.parse_args().part
+    encoder = ready_encoder(Settings(source="none"))
+    if part == "report":
+        return report_share(encoder)
+    os.environ["COVEY_HOME"] = str(home() / "review")  # Made-up vectors stay out of the real cache.
+    for count in SIZES:
+        build(count, encoder)
+    if part == "page":
+        with chromium() as browser:
+            table = pd.DataFrame({f"{n:,}": time_page(browser, f"n{n}") for n in SIZES})
+        print(table.assign(ratio=table.iloc[:, 1] / table.iloc[:, 0]).round(2).to_string())
+
+
+if __name__ == "__main__":
+    main()
