@@ -57,7 +57,8 @@ def experiment_id(client: "MlflowClient", collection: str) -> str:
         return experiment.experiment_id
     # Left to itself, a database store puts artifacts in the working folder.
     artifacts = None if is_server() else (home() / "artifacts" / collection).as_uri()
-    return client.create_experiment(name, artifacts)
+    kind = {"mlflow.experimentKind": "custom_model_development"}  # Or its UI assumes GenAI.
+    return client.create_experiment(name, artifacts, kind)
 
 
 def _create_database() -> None:

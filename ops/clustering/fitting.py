@@ -94,8 +94,11 @@ class Trainer:
 
 def fit_on_vectors(hood: Neighborhood, n_clusters: int, settings: Settings) -> Fitted:
     """The start with the best label-free score. Its labels may leave some clusters empty."""
+    points = hood.telling(n_clusters)
+    # A few coordinates hold the clusters. Turned, they survive a strong view's dropped features.
+    turn = np.linalg.qr(np.random.default_rng(0).standard_normal((points.shape[1],) * 2))[0]
     # Unit vectors are too short for the usual initial weights and learning rates.
-    views = VectorViews(SHARPNESS * hood.telling(n_clusters), hood.close(n_clusters))
+    views = VectorViews(SHARPNESS * points @ turn.astype(np.float32), hood.close(n_clusters))
     fits = [
         Trainer(views, settings, vector_schedule, settings.seed + 1000 * start).fit(
             nn.Identity(), n_clusters

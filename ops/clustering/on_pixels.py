@@ -16,7 +16,7 @@ from covey.ops.clustering.occupancy import require_no_collapse
 from covey.ops.clustering.space import Space
 from covey.ops.encoders.embedding import Encoder
 from covey.ops.encoders.networks import Backbone, is_own
-from covey.ops.encoders.pretrained import cached_encoder
+from covey.ops.encoders.retraining import trainable
 from covey.ops.errors import InputError
 from covey.ops.images.entries import Source, distinct
 from covey.ops.methods.scan import Scan
@@ -31,10 +31,8 @@ def fit_on_pixels(
     encoder: Encoder, source: Source, images: pd.DataFrame, settings: Settings, checkpoint: Path
 ) -> tuple[Backbone, pd.Index, Fitted]:
     """A trained copy of `encoder`'s network, the images that it saw, and their clusters."""
-    spec, folder, n_clusters = encoder.spec, encoder.folder, int(settings.n_clusters)
-    if spec.runtime != "torch":  # Eight-bit weights cannot be trained.
-        folder = cached_encoder(spec.architecture, spec.image_size, quantize=False).path
-    backbone, contents = Backbone.load(folder), distinct(images)
+    spec, n_clusters = encoder.spec, int(settings.n_clusters)
+    backbone, contents = trainable(encoder), distinct(images)
     views, ids = PixelViews.decode(
         source.readers(contents),
         pd.Index(contents["image_id"]).sort_values(),

@@ -1,5 +1,7 @@
 """The `covey` command. Exit status: 0 done, 2 bad input or usage, 1 anything else."""
 
+import atexit
+import gc
 import importlib
 import os
 import signal
@@ -12,6 +14,10 @@ from covey.ops.errors import Fault, InputError, first_line
 def main(argv: list[str] | None = None) -> int:
     options = vars(parser().parse_args(argv))
     module, command = options.pop("module"), options.pop("command")
+    # Importing the libraries makes a million objects that live for good. Searching them for
+    # garbage, over and over and again at exit, would take seconds.
+    gc.set_threshold(100_000, 20, 100)
+    atexit.register(gc.freeze)
     # A shell's background jobs inherit an ignored SIGINT. A plain kill should tidy up too.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
