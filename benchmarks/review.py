@@ -77,7 +77,7 @@ def time_page(browser: Browser, name: str) -> dict[str, float]:
         page.close()
     return {
         "first view": first_view,
-        "first split": rounds["split"].iloc[0],
+        "slowest edit": rounds.drop(columns="open a cluster").max(axis=None),
         **rounds.median().to_dict(),
     }
 
@@ -139,6 +139,7 @@ def main() -> None:
     for count in SIZES:
         build(count, encoder)
     if part == "page":
+        print(f"Load average at the start: {os.getloadavg()[0]:.1f}")
         with chromium() as browser:
             table = pd.DataFrame({f"{n:,}": time_page(browser, f"n{n}") for n in SIZES})
         print(table.assign(ratio=table.iloc[:, 1] / table.iloc[:, 0]).round(2).to_string())

@@ -1,4 +1,5 @@
 import io
+import shutil
 import socket
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from playwright.sync_api import expect
 import covey
 from covey.assets.mlflow_client import connect
 from covey.ops.curation import edits
+from covey.ops.curation.answers import Answers
 from covey.ops.store.collection import Collection
 from covey.pipelines.launch import launch, open_instance
 from covey.review.routes import application
@@ -180,6 +182,18 @@ def test_unknown_vectors_are_listed_with_their_collection(photos, served, watche
     watched.get_by_role("link", name="Unknown").click()
 
     expect(watched.locator(".tile")).to_have_text(strangers["path"].tolist())
+
+
+def test_a_split_is_the_same_with_vectors_held_in_memory(photos):
+    collection = Collection("photos")
+    from_the_store = edits.split(collection, 0).before
+    edits.undo(collection)
+    answers = Answers(collection)
+
+    answers.encoder.hold(answers.members.index)
+    shutil.rmtree(answers.encoder.store.path)
+
+    assert edits.split(collection, 0).before == from_the_store
 
 
 def test_a_failed_run_says_why(photos, served):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from covey.ops.curation.corrections import CorrectionLog
-from covey.ops.encoders.embedding import Encoder
+from covey.ops.curation.held_vectors import HoldingEncoder
 from covey.ops.encoders.spec import SPEC_FILE
 from covey.ops.errors import InputError
 from covey.ops.images.entries import as_text, file_stamp
@@ -44,7 +44,7 @@ class Answers:
         return self.collection.version(self.version.model)
 
     @cached_property
-    def encoder(self) -> Encoder:
+    def encoder(self) -> HoldingEncoder:
         """The one whose vectors the model reads: retraining on pixels makes its own."""
         return model_encoder(
             *(self.collection.output(self.version, stage) for stage in ("encoder", "classifier"))
@@ -125,8 +125,8 @@ def _stored_members(path: Path, stamp: str | None) -> pd.DataFrame:
     return pd.read_parquet(path)
 
 
-def model_encoder(encoder: Output, classifier: Output) -> Encoder:
-    return Encoder(classifier.path if SPEC_FILE in classifier.files else encoder.path)
+def model_encoder(encoder: Output, classifier: Output) -> HoldingEncoder:
+    return HoldingEncoder(classifier.path if SPEC_FILE in classifier.files else encoder.path)
 
 
 def members_table(placed: pd.DataFrame, failures: dict[str, str]) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """One open collection: its current views, the edits made to it, and its background work."""
 
+import importlib
 import threading
 from typing import Any, Literal
 
@@ -33,6 +34,7 @@ class Desk:
         self.reclustering = Reclustering(collection)
         self._views: Views | None = None
         self._pictures: Pictures | None = None
+        self._prepared_for: Catalog | None = None
         self._lock = threading.Lock()
 
     @property
@@ -61,6 +63,18 @@ class Desk:
         _ = self._pictures or self.views
         assert self._pictures
         return self._pictures
+
+    def prepare_to_split(self) -> None:
+        """Load what a split needs while the person is still looking at the cluster."""
+        views = self.views
+
+        def prepare() -> None:
+            views.answers.encoder.hold(views.answers.members.index)
+            importlib.import_module("covey.ops.clustering.proposals")
+
+        if self._prepared_for is not views.catalog:
+            self._prepared_for = views.catalog
+            threading.Thread(target=prepare).start()
 
     def edit(self, edit: Edit) -> dict[str, Any]:
         """What was done, and the cluster that the images went to."""

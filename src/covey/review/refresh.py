@@ -1,5 +1,6 @@
 """After edits, bringing the stored report and MLflow's champion up to date in the background."""
 
+import os
 import subprocess
 import sys
 import threading
@@ -46,6 +47,8 @@ def last_line(errors: str) -> str:
 
 
 if __name__ == "__main__":
+    if hasattr(os, "nice"):
+        os.nice(5)  # The person's next edit comes first.
     try:
         Curator(sys.argv[1]).refresh()
     except (Fault, InputError, OSError) as error:

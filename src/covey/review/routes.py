@@ -30,7 +30,7 @@ def application() -> Starlette:
         Route("/api/activity", activity),
         Route("/api/edits", edit, methods=["POST"]),
         Route("/api/runs", recluster, methods=["POST"]),
-        Route("/api/cluster/{cluster:int}", _view(Views.cluster)),
+        Route("/api/cluster/{cluster:int}", cluster),
         Route("/api/image/{image_id}", _view(Views.image)),
         Route("/api/ids/{group}", _view(Views.ids)),
         Route("/api/list/{group}", listing),
@@ -71,6 +71,12 @@ def picture(request: Request) -> Response:
     if data := _desk(request).pictures.jpeg(wanted["image_id"], wanted["size"]):
         return Response(data, media_type="image/jpeg", headers=FOR_EVER)
     return JSONResponse({"error": "The collection has no such picture."}, 404)
+
+
+def cluster(request: Request) -> Response:
+    answer = _answer(request, lambda views: views.cluster(request.path_params["cluster"]))
+    _desk(request).prepare_to_split()
+    return answer
 
 
 def listing(request: Request) -> Response:
