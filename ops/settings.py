@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from cronsim import CronSim, CronSimError
 from pydantic import (
@@ -17,10 +17,14 @@ from pydantic import (
 )
 
 from covey.ops.errors import InputError, first_line
+from covey.ops.methods.tuning import TUNINGS
 
 DINOV2 = "vit_small_patch14_dinov2.lvd142m"
 MAX_CLUSTERS = 2000
-TRAINED_ENCODERS = ("simclr",)
+TRAINED_ENCODERS = ("simclr", "swav", "sela", "deepcluster", "scratch")
+MethodName = Literal["scan", "kmeans", "spice", "cc", "pica", "dccm", "dec", "dcn"]
+METHODS: tuple[str, ...] = get_args(MethodName)
+NEED_FEATURES = ("scan", "kmeans", "spice")  # The others can learn theirs from scratch.
 
 
 def _cluster_count(value: Any) -> int | str:
@@ -43,6 +47,22 @@ def _cron(value: str | None) -> str | None:
     raise ValueError("give five cron fields in quotes, such as '0 3 * * *' for 03:00 each day")
 
 
+def _tuning(value: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    checked = {}
+    for name, options in value.items():
+        if name not in TUNINGS:
+            raise ValueError(f"{name} has no tuning; name one of {', '.join(TUNINGS)}")
+        try:
+            checked[name] = TUNINGS[name](**options).model_dump(exclude_unset=True)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            if fault["type"] == "extra_forbidden":
+                known = ", ".join(TUNINGS[name].model_fields)
+                raise ValueError(f"{name} has no {fault['loc'][0]}; it has {known}") from None
+            raise ValueError(f"for {name}'s {fault['loc'][0]}, {fault['msg'].lower()}") from None
+    return checked
+
+
 class Settings(BaseModel, frozen=True, extra="forbid"):
     source: str = Field(
         description="A folder, a .parquet or .csv file, or the name of a torchvision data set."
@@ -52,14 +72,19 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     )
     encoder: str = Field(
         DINOV2,
-        description="A timm model name, a folder with a covey encoder, or simclr to train one.",
+        description="A timm model name or a folder with a covey encoder; simclr, swav, sela or "
+        "deepcluster to train one; or scratch for a new network that the method trains.",
     )
-    method: Literal["scan", "kmeans"] = Field("scan", description="How first clusters are found.")
+    method: MethodName = Field("scan", description="How first clusters are found.")
+    train_on: Literal["embeddings", "pixels"] = Field(
+        "embeddings", description="pixels has the method and the retraining train the network."
+    )
     sizes: Literal["any", "equal"] = Field(
         "any", description="equal gives textbook SCAN, which assumes clusters of one size."
     )
-    retraining: Literal["fixmatch", "none"] = Field(
-        "fixmatch", description="SPICE's FixMatch, or none to publish the first clusters."
+    retraining: Literal["fixmatch", "self-labelling", "none"] = Field(
+        "fixmatch",
+        description="SPICE's FixMatch, SCAN's self-labelling, or none to keep the first clusters.",
     )
     preset: Literal["fast", "default", "best"] = Field(
         "default",
@@ -78,6 +103,13 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     epochs: int | None = Field(
         None, ge=1, description="Epochs of encoder training, if not what fits the device."
     )
+    network: Literal["auto", "small-cnn", "resnet18", "resnet34"] = Field(
+        "auto", description="What trains from scratch. auto is resnet18 on a GPU, else small-cnn."
+    )
+    sobel: bool = Field(False, description="A network trained from scratch sees only gray edges.")
+    tuning: Annotated[dict[str, dict[str, Any]], AfterValidator(_tuning)] = Field(
+        {}, description="Options by method, such as {cc: {epochs: 1000, batch_size: 256}}."
+    )
     keep_color: bool = Field(False, description="Train without changing hue or saturation.")
     keep_orientation: bool = Field(False, description="Train without mirroring images.")
     schedule: Annotated[str | None, AfterValidator(_cron)] = Field(
@@ -87,9 +119,28 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
 
     @model_validator(mode="after")
     def _training_settings_need_training(self) -> "Settings":
-        if self.start_from and self.encoder not in TRAINED_ENCODERS:
+        if self.start_from and self.encoder not in set(TRAINED_ENCODERS) - {"scratch"}:
             raise ValueError("start_from needs --encoder simclr; set that, or set start_from: null")
+        if self.encoder == "scratch" and self.method in NEED_FEATURES:
+            raise ValueError(
+                f"{self.method} cannot start from scratch; use --encoder simclr, "
+                "or the method cc, pica, dccm, dec or dcn"
+            )
+        if self.method_trains_network and self.n_clusters in ("auto", 1):
+            raise ValueError("training a method on pixels needs -k with a number from 2 up")
         return self
+
+    @property
+    def on_pixels(self) -> bool:
+        return self.train_on == "pixels" or self.encoder == "scratch"
+
+    @property
+    def method_trains_network(self) -> bool:
+        return self.on_pixels and self.method != "kmeans"
+
+    def tuned(self, name: str) -> Any:
+        """The options of a method, as its class in `TUNINGS`."""
+        return TUNINGS[name](**self.tuning.get(name, {}))
 
     def shaping(self) -> dict[str, Any]:
         """The settings that can change which cluster an image gets."""
@@ -105,6 +156,8 @@ def validated(values: Mapping[str, Any]) -> Settings:
         message = fault["msg"].removeprefix("Value error, ")
         if fault["type"] == "missing":
             raise InputError("A new collection needs a source. Give one.") from None
+        if fault["loc"][:1] == ("tuning",):
+            raise InputError(f"Bad tuning: {message[0].lower()}{message[1:]}.") from None
         where = (
             f"{fault['loc'][0]} cannot be {fault['input']!r}" if fault["loc"] else "Bad settings"
         )

@@ -9,7 +9,7 @@ from covey.ops.clustering.first_clusters import find_clusters
 from covey.ops.clustering.head import Head
 from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.clustering.pseudo_labels import choose_pseudo_labels
-from covey.ops.clustering.retraining import rejection, retrain_head
+from covey.ops.clustering.retraining import idleness, rejection, retrain_head
 from covey.ops.errors import InputError
 from covey.ops.settings import Settings
 
@@ -39,8 +39,9 @@ def cluster_vectors(
     if settings.retraining != "none" and len(head) > 1:
         probability = head.probability_of(hood.points, labels)
         pseudo = choose_pseudo_labels(labels, probability, hood.close(len(head)))
-        retrained = retrain_head(hood, head, pseudo, settings.seed)[0]
-        if not rejection(hood, labels, relabelled := retrained.predict(hood.points)):
+        retrained, curves = retrain_head(hood, head, pseudo, settings)
+        relabelled = retrained.predict(hood.points)
+        if not (idleness(curves) or rejection(hood, labels, relabelled)):
             head, labels = retrained, relabelled
     order = np.argsort(-np.bincount(labels[hood.node_of]), kind="stable")
     head, labels = Head(head.weight[order], head.bias[order]), np.argsort(order)[labels]

@@ -1,20 +1,23 @@
 """From a neighborhood to a first partition, and the head that gives it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
+from covey.ops.clustering.fitting import Fitted, fit_on_vectors
 from covey.ops.clustering.head import SHARPNESS, Head
 from covey.ops.clustering.levels import natural_partition
 from covey.ops.clustering.neighborhood import Neighborhood
+from covey.ops.clustering.occupancy import with_every_cluster
 from covey.ops.clustering.proposals import is_complete, kmeans, polished, ranked_proposals
 from covey.ops.clustering.scoring import SCORE_NOISE, partition_score
 from covey.ops.clustering.structure import has_structure
 from covey.ops.methods.scan import Scan, scan_loss
 from covey.ops.settings import Settings
+from covey.ops.training.budgets import require_batch, tuned
 from covey.ops.training.checkpoints import Curves
 from covey.ops.training.layers import LinearHeads
 from covey.ops.training.loop import Schedule, train
@@ -30,23 +33,26 @@ class FirstClusters:
     labels: np.ndarray  # For each node. Every row of the head occurs.
     curves: Curves
     facts: dict[str, Any]
+    weights: dict[str, np.ndarray] = field(default_factory=dict)  # Of a method's own layers.
 
 
 def find_clusters(hood: Neighborhood, settings: Settings) -> FirstClusters:
     sample, nodes = hood.sample()
     if settings.n_clusters == "auto":
         proposals = [polished(sample, natural_partition(sample, settings.seed))]
-    else:
+    elif settings.method == "scan" or settings.n_clusters in (1, len(sample)):
         proposals = ranked_proposals(sample, settings.n_clusters, settings.seed)
+    else:
+        return _by_method(hood, sample, nodes, settings.n_clusters, settings)
     structured = has_structure(sample, proposals[0], settings.seed)
     if settings.n_clusters == "auto" and not structured:
         proposals = [np.zeros(len(sample), int)]
-    n_clusters = proposals[0].max() + 1
+    n_clusters = int(proposals[0].max() + 1)
     heads: dict[str, Head] = {}
     curves: Curves = {}
-    if settings.method == "kmeans":
-        heads = {"k-means": _kmeans_head(sample, n_clusters, settings.seed)}
-    elif 1 < n_clusters < len(sample):
+    if 1 < n_clusters < len(sample):
+        if settings.method != "scan":
+            return _by_method(hood, sample, nodes, n_clusters, settings)
         heads, curves = _scan_heads(sample, proposals, settings)
     chosen, head, sample_labels = _choose(sample, heads, proposals, settings)
     labels = head.predict(hood.points)
@@ -61,6 +67,44 @@ def find_clusters(hood: Neighborhood, settings: Settings) -> FirstClusters:
     return FirstClusters(head, labels, curves, facts)
 
 
+def adopt_clusters(
+    hood: Neighborhood,
+    nodes: np.ndarray,
+    fitted: Fitted,
+    n_clusters: int,
+    settings: Settings,
+    head: Head | None = None,
+) -> FirstClusters:
+    """A method's own labels for `nodes`. Unless it has a linear `head`, one is fitted to them."""
+    points = hood.points[nodes]
+    own = with_every_cluster(points, fitted.labels, n_clusters)
+    refilled = n_clusters - len(np.unique(fitted.labels))
+    if head is None or refilled:
+        head = Head.discriminant(points, own)
+    labels = head.predict(hood.points)
+    agreement = np.mean(labels[nodes] == own)
+    labels[nodes] = own
+    facts = {
+        "has_structure": has_structure(hood, labels, settings.seed) in (True, None),
+        "chosen_head": settings.method,
+        "refilled": refilled,
+        "head_agreement": round(float(agreement), 4),
+        "score": round(partition_score(hood, labels), 4),
+    }
+    return FirstClusters(head, labels, fitted.curves, facts, fitted.weights)
+
+
+def _by_method(
+    hood: Neighborhood, sample: Neighborhood, nodes: np.ndarray, n_clusters: int, settings: Settings
+) -> FirstClusters:
+    if settings.method == "kmeans":
+        head = _kmeans_head(sample, n_clusters, settings.seed)
+        fitted = Fitted(head.predict(sample.points))
+        return adopt_clusters(hood, nodes, fitted, n_clusters, settings, head)
+    fitted = fit_on_vectors(sample, n_clusters, settings)
+    return adopt_clusters(hood, nodes, fitted, n_clusters, settings)
+
+
 def _choose(
     hood: Neighborhood, heads: dict[str, Head], proposals: list[np.ndarray], settings: Settings
 ) -> tuple[str, Head, np.ndarray]:
@@ -68,7 +112,7 @@ def _choose(
     proposal, n_clusters = proposals[0], proposals[0].max() + 1
     answers = {name: head.predict(hood.points) for name, head in heads.items()}
     answers = {name: labels for name, labels in answers.items() if is_complete(labels, n_clusters)}
-    if settings.sizes == "equal" or settings.method != "scan":
+    if settings.sizes == "equal":
         merit = {name: -_selection_loss(hood, heads[name]) for name in answers}
         least = -np.inf
     else:
@@ -124,6 +168,8 @@ def _scan_heads(
     # A batch must hold enough images to estimate every cluster's share.
     batch_size = int(np.clip(5 * n_clusters, 512, 2048))
     schedule = Schedule(epochs=10, steps_per_epoch=15, batch_size=batch_size, learning_rate=0.02)
+    require_batch("scan", settings.tuned("scan"), n_clusters)
+    schedule = tuned(schedule, settings.tuned("scan"), len(hood))
     curves = train(method, VectorViews(hood.points, close), schedule, settings.seed)
     return dict(zip(starts, layer.heads(), strict=True)), curves
 

@@ -1,4 +1,4 @@
-"""SPICE's retraining on the pseudo labels, and the gate that may reject it."""
+"""Retraining by FixMatch or self-labelling, and the gate that may reject it."""
 
 from pathlib import Path
 
@@ -10,10 +10,14 @@ from covey.ops.clustering.head import Head
 from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.clustering.pseudo_labels import PseudoLabels
 from covey.ops.clustering.scoring import SCORE_NOISE, partition_score
+from covey.ops.methods import fixmatch, self_labelling
 from covey.ops.methods.fixmatch import FixMatch
+from covey.ops.methods.self_labelling import SelfLabelling
+from covey.ops.settings import Settings
+from covey.ops.training.budgets import tuned
 from covey.ops.training.checkpoints import Curves
 from covey.ops.training.layers import LinearHeads
-from covey.ops.training.loop import Schedule, train
+from covey.ops.training.loop import Method, Schedule, train
 from covey.ops.training.views import VectorViews, Views
 
 HEAD_SCHEDULE = Schedule(epochs=10, steps_per_epoch=25, batch_size=256, learning_rate=0.02)
@@ -24,26 +28,38 @@ def retrain(
     head: Head,
     pseudo: PseudoLabels,
     views: Views,
-    seed: int,
+    settings: Settings,
     backbone: nn.Module | None = None,
     schedule: Schedule = HEAD_SCHEDULE,
     checkpoint: Path | None = None,
 ) -> tuple[Head, Curves]:
     """Train a copy of `head`, and `backbone` in place."""
-    sizes = np.bincount(pseudo.labels)
-    # Halfway to even sampling: small clusters stay alive, and do not swell.
-    weights = sizes[pseudo.labels] ** -0.5 * np.where(pseudo.grounds == "moved", MOVED_WEIGHT, 1)
-    layer = LinearHeads([head])
-    examples = (torch.tensor(values) for values in (pseudo.nodes, pseudo.labels, weights))
-    method = FixMatch(nn.Identity() if backbone is None else backbone, layer, *examples)
-    curves = train(method, views, schedule, seed, checkpoint)
+    layer, tuning = LinearHeads([head]), settings.tuned(settings.retraining)
+    backbone = nn.Identity() if backbone is None else backbone
+    method: Method
+    if settings.retraining == "self-labelling":
+        method = SelfLabelling(backbone, layer, tuning.threshold or self_labelling.THRESHOLD)
+    else:
+        sizes = np.bincount(pseudo.labels)
+        moved = np.where(pseudo.grounds == "moved", MOVED_WEIGHT, 1)
+        # Halfway to even sampling: small clusters stay alive, and do not swell.
+        weights = torch.tensor(sizes[pseudo.labels] ** -0.5 * moved)
+        examples, labels = torch.tensor(pseudo.nodes), torch.tensor(pseudo.labels)
+        threshold = tuning.threshold or fixmatch.THRESHOLD
+        method = FixMatch(backbone, layer, examples, labels, weights, threshold)
+    curves = train(method, views, tuned(schedule, tuning, len(views)), settings.seed, checkpoint)
     return layer.heads()[0], curves
 
 
 def retrain_head(
-    hood: Neighborhood, head: Head, pseudo: PseudoLabels, seed: int
+    hood: Neighborhood, head: Head, pseudo: PseudoLabels, settings: Settings
 ) -> tuple[Head, Curves]:
-    return retrain(head, pseudo, VectorViews(hood.points, hood.close(len(head))), seed)
+    return retrain(head, pseudo, VectorViews(hood.points, hood.close(len(head))), settings)
+
+
+def idleness(curves: Curves) -> str:
+    """Why retraining learned nothing, if it did not. FixMatch always has its pseudo labels."""
+    return "" if any(curves.get("clusters_taught", [1])) else "found no confident image"
 
 
 def rejection(

@@ -9,12 +9,16 @@ from typing import Any
 import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from covey.ops.encoders.spec import WEIGHTS_FILE, EncoderSpec
 from covey.ops.errors import InputError, first_line
 
 SMALL_CNN = "covey-small-cnn"
 RESNET = "covey-resnet18"
+OWN_PREFIX = "covey-"
+SOBEL_SUFFIX = "-sobel"
+SHALLOW_SIDE = 4
 SMALL_CNN_WIDTHS = (32, 64, 128, 256)
 
 
@@ -31,6 +35,8 @@ class Backbone(nn.Module):
         self.register_buffer("std", torch.tensor(spec.std).view(-1, 1, 1), persistent=False)
 
     def forward(self, pixels: Tensor) -> Tensor:
+        if not is_own(self.spec.architecture) and pixels.shape[-1] != self.spec.image_size:
+            pixels = F.interpolate(pixels, self.spec.image_size, mode="bilinear")  # A small crop.
         return self.network((pixels - self.mean) / self.std)
 
     def weights(self) -> dict[str, Tensor]:
@@ -54,6 +60,38 @@ class Backbone(nn.Module):
         return cls(network, spec)
 
 
+class Sobel(nn.Module):
+    """Edges across and down the gray image, so that a network cannot group by color."""
+
+    filters: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        across = torch.tensor([[1.0, 0, -1], [2, 0, -2], [1, 0, -1]])
+        self.register_buffer("filters", torch.stack([across, across.T])[:, None], persistent=False)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return F.conv2d(pixels.mean(dim=1, keepdim=True), self.filters, padding=1)
+
+
+def is_own(architecture: str) -> bool:
+    """Whether covey trains it from scratch. Any other is a published network."""
+    return architecture.startswith(OWN_PREFIX)
+
+
+def shallow_and_deep(backbone: nn.Module, batch: Tensor) -> tuple[Tensor, Tensor]:
+    """An early feature map, pooled small, and the vector. Where there is no such map, as in a
+    transformer or on cached vectors, the vector stands in for a map of one position."""
+    norms = [layer for layer in backbone.modules() if isinstance(layer, nn.BatchNorm2d)]
+    if len(norms) < 2:
+        vectors = backbone(batch)
+        return vectors[:, :, None, None].float(), vectors
+    maps: list[Tensor] = []
+    with norms[1].register_forward_hook(lambda layer, inputs, output: maps.append(output.relu())):
+        vectors = backbone(batch)
+    return F.adaptive_avg_pool2d(maps[0], SHALLOW_SIDE).float(), vectors
+
+
 def untrained(architecture: str, image_size: int) -> Backbone:
     return _described(_network(architecture, image_size), architecture, image_size)
 
@@ -64,15 +102,16 @@ def pretrained(name: str, image_size: int | None) -> Backbone:
 
     architecture = name.split(".")[0]
     try:
-        known = timm.is_model(architecture) and timm.get_pretrained_cfg(name).has_weights
+        known = timm.is_model(architecture) and _timm_config(name).has_weights
     except (RuntimeError, AttributeError):
         known = False
     if not known:
         raise InputError(
-            f"Unknown encoder {name!r}. Use simclr, a folder with a covey encoder, "
+            f"Unknown encoder {name!r}. Use simclr, swav, sela, deepcluster, scratch, "
+            "a folder with a covey encoder, "
             "or a name from timm.list_pretrained(), such as resnet50."
         )
-    image_size = image_size or timm.get_pretrained_cfg(name).input_size[-1]
+    image_size = image_size or _timm_config(name).input_size[-1]
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
         network = _timm_network(name, image_size, pretrained=True)
@@ -105,11 +144,21 @@ def _described(network: nn.Module, architecture: str, image_size: int, **options
 
 
 def _network(architecture: str, image_size: int) -> nn.Module:
-    if architecture == SMALL_CNN:
-        return _small_cnn(image_size)
-    if architecture == RESNET:
-        return _resnet18(image_size)
-    return _timm_network(architecture, image_size, pretrained=False)
+    if not is_own(architecture):
+        return _timm_network(architecture, image_size, pretrained=False)
+    name = architecture.removesuffix(SOBEL_SUFFIX)
+    channels = 3 if name == architecture else 2
+    if name == SMALL_CNN:
+        network = _small_cnn(image_size, channels)
+    else:
+        network = _resnet(name.removeprefix(OWN_PREFIX), image_size, channels)
+    return network if name == architecture else nn.Sequential(Sobel(), network)
+
+
+def _timm_config(name: str) -> Any:
+    import timm
+
+    return timm.get_pretrained_cfg(name)
 
 
 def _timm_network(name: str, image_size: int, *, pretrained: bool) -> Any:
@@ -117,16 +166,16 @@ def _timm_network(name: str, image_size: int, *, pretrained: bool) -> Any:
 
     # Transformers fix their size when built. Convolutional networks have no such argument.
     options: dict[str, Any] = {}
-    if timm.get_pretrained_cfg(name).fixed_input_size:
+    if _timm_config(name).fixed_input_size:
         options["img_size"] = image_size
     return timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
 
 
-def _small_cnn(image_size: int) -> nn.Module:
+def _small_cnn(image_size: int, channels: int) -> nn.Module:
     """Four convolutions, each halving the image until four pixels a side are left."""
     layers: list[nn.Module] = []
     side = image_size
-    for before, after in itertools.pairwise((3, *SMALL_CNN_WIDTHS)):
+    for before, after in itertools.pairwise((channels, *SMALL_CNN_WIDTHS)):
         stride = 2 if side > 4 and (before > 3 or side > 16) else 1
         side //= stride
         convolution = nn.Conv2d(before, after, 3, stride, padding=1, bias=False)
@@ -134,13 +183,15 @@ def _small_cnn(image_size: int) -> nn.Module:
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
 
 
-def _resnet18(image_size: int) -> nn.Module:
+def _resnet(name: str, image_size: int, channels: int) -> nn.Module:
     """With SCAN's gentler stem for small images."""
-    from torchvision.models import resnet18
+    from torchvision.models import get_model
 
-    network = resnet18()
+    network = get_model(name)
     network.fc = nn.Identity()
     if image_size <= 96:
-        network.conv1 = nn.Conv2d(3, 64, 3, padding=1, bias=False)
+        network.conv1 = nn.Conv2d(channels, 64, 3, padding=1, bias=False)
         network.maxpool = nn.Identity() if image_size <= 48 else nn.MaxPool2d(2, padding=1)
+    elif channels != 3:
+        network.conv1 = nn.Conv2d(channels, 64, 7, stride=2, padding=3, bias=False)
     return network

@@ -1,4 +1,4 @@
-"""SPICE on pixels: retraining the network itself, together with the head."""
+"""Retraining on pixels: the network itself, together with the head."""
 
 import math
 from pathlib import Path
@@ -13,7 +13,7 @@ from covey.ops.clustering.retraining import retrain
 from covey.ops.clustering.space import Space
 from covey.ops.devices import device
 from covey.ops.encoders.embedding import Encoder
-from covey.ops.encoders.networks import RESNET, SMALL_CNN, Backbone
+from covey.ops.encoders.networks import Backbone, is_own
 from covey.ops.encoders.pretrained import cached_encoder
 from covey.ops.errors import Fault
 from covey.ops.images.entries import Source, distinct
@@ -23,6 +23,13 @@ from covey.ops.training.checkpoints import Curves
 from covey.ops.training.layers import FixedSpace
 from covey.ops.training.loop import Schedule
 from covey.ops.training.views import PixelViews
+
+
+def trainable(encoder: Encoder) -> Backbone:
+    spec, folder = encoder.spec, encoder.folder
+    if spec.runtime != "torch":  # Eight-bit weights cannot be trained.
+        folder = cached_encoder(spec.architecture, spec.image_size, quantize=False).path
+    return Backbone.load(folder)
 
 
 def retrain_network(
@@ -36,10 +43,7 @@ def retrain_network(
     checkpoint: Path,
 ) -> tuple[Backbone, Head, Curves]:
     """`images` has a row for each node, in order."""
-    spec, folder = encoder.spec, encoder.folder
-    if spec.runtime != "torch":  # Eight-bit weights cannot be trained.
-        folder = cached_encoder(spec.architecture, spec.image_size, quantize=False).path
-    backbone = Backbone.load(folder)
+    spec, backbone = encoder.spec, trainable(encoder)
     views, found = PixelViews.decode(
         source.readers(distinct(images)),
         pd.Index(images["image_id"]),
@@ -50,8 +54,8 @@ def retrain_network(
     if len(found) < len(images):
         raise Fault("Images changed while the network was being retrained. Run again.")
     network = nn.Sequential(backbone, FixedSpace(space))
-    schedule = _schedule(len(views), spec.architecture in (SMALL_CNN, RESNET))
-    return backbone, *retrain(head, pseudo, views, settings.seed, network, schedule, checkpoint)
+    schedule = _schedule(len(views), is_own(spec.architecture))
+    return backbone, *retrain(head, pseudo, views, settings, network, schedule, checkpoint)
 
 
 def _schedule(count: int, is_small: bool) -> Schedule:

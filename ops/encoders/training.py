@@ -5,18 +5,34 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 
+from covey.ops.clustering.neighborhood import spread_sample
 from covey.ops.devices import device
-from covey.ops.encoders.networks import RESNET, SMALL_CNN, Backbone, pretrained, untrained
+from covey.ops.encoders.networks import (
+    OWN_PREFIX,
+    RESNET,
+    SMALL_CNN,
+    SOBEL_SUFFIX,
+    Backbone,
+    pretrained,
+    untrained,
+)
+from covey.ops.errors import InputError
 from covey.ops.images.entries import Source, distinct
+from covey.ops.methods.deepcluster import DeepCluster
+from covey.ops.methods.sela import SeLa
 from covey.ops.methods.simclr import SimCLR
+from covey.ops.methods.swav import SwAV
 from covey.ops.settings import Settings
 from covey.ops.training.augment import Augmentation
+from covey.ops.training.budgets import PRESET_EFFORT, pixel_schedule, tuned
 from covey.ops.training.checkpoints import Curves
-from covey.ops.training.loop import Schedule, seeded, train
+from covey.ops.training.loop import REMEDY, Diverged, Method, Schedule, seeded, train
 from covey.ops.training.views import PixelViews
 
-PRESET_EFFORT = {"fast": 0.25, "default": 1.0, "best": 1.0}
+BY_CLUSTERING = {"swav": SwAV, "sela": SeLa, "deepcluster": DeepCluster}
+COLLAPSED_SPREAD = 1e-4  # Of the vectors' length.
 
 
 def train_encoder(
@@ -29,17 +45,52 @@ def train_encoder(
         if settings.start_from:
             backbone = pretrained(settings.start_from, side)
         else:
-            backbone = untrained(RESNET if on_gpu else SMALL_CNN, side)
-        method = SimCLR(backbone, backbone.spec.dimensions, temperature=0.3)
-    views, _ = PixelViews.decode(
-        source.readers(contents),
-        pd.Index(contents["image_id"]).sort_values(),
-        side,
-        Augmentation(settings.keep_color, settings.keep_orientation),
-        checkpoint.parent,
+            backbone = untrained(_architecture(settings, on_gpu), side)
+        if settings.encoder == "scratch":
+            return backbone, {}
+        views, _ = PixelViews.decode(
+            source.readers(contents),
+            pd.Index(contents["image_id"]).sort_values(),
+            side,
+            Augmentation(settings.keep_color, settings.keep_orientation),
+            checkpoint.parent,
+        )
+        method, schedule = _method(backbone, len(views), settings, on_gpu)
+    curves = train(method, views, schedule, settings.seed, checkpoint)
+    _require_spread(method, views, settings.encoder)
+    return backbone, curves
+
+
+def _architecture(settings: Settings, on_gpu: bool) -> str:
+    usual = RESNET if on_gpu else SMALL_CNN
+    name = usual if settings.network == "auto" else OWN_PREFIX + settings.network
+    return name + SOBEL_SUFFIX if settings.sobel else name
+
+
+def _method(
+    backbone: Backbone, count: int, settings: Settings, on_gpu: bool
+) -> tuple[Method, Schedule]:
+    name, dimensions = settings.encoder, backbone.spec.dimensions
+    tuning = settings.tuned(name)
+    tuning = tuning.model_copy(update={"epochs": settings.epochs or tuning.epochs})
+    if name == "simclr":
+        schedule = tuned(_simclr_schedule(count, settings, on_gpu), tuning, count)
+        return SimCLR(backbone, dimensions, tuning.temperature), schedule
+    if count < 2:
+        raise InputError(f"{name} cannot train on one image. Use a pretrained encoder.")
+    method = BY_CLUSTERING[name](backbone, dimensions, count, tuning)
+    is_published = bool(settings.start_from)
+    return method, pixel_schedule(
+        name, method, count, tuning, settings.preset, is_published=is_published
     )
-    schedule = _schedule(len(views), settings, on_gpu)
-    return backbone, train(method, views, schedule, settings.seed, checkpoint)
+
+
+def _require_spread(method: Method, views: PixelViews, name: str) -> None:
+    rows = torch.from_numpy(spread_sample(len(views), 256))
+    vectors = method.outputs(method.backbone, views, rows=rows)
+    images_differ = views.draw(rows, "plain").diff(dim=0).any()
+    if images_differ and vectors.diff(dim=0).norm() <= COLLAPSED_SPREAD * vectors.norm():
+        raise Diverged(f"{name} collapsed: it gives every image the same vector. {REMEDY}")
 
 
 def _side(contents: pd.DataFrame, on_gpu: bool, is_pretrained: bool) -> int:
@@ -50,7 +101,7 @@ def _side(contents: pd.DataFrame, on_gpu: bool, is_pretrained: bool) -> int:
     return int(np.clip(8 * math.ceil(usual / 8), 16, 96 if on_gpu else 32))
 
 
-def _schedule(count: int, settings: Settings, on_gpu: bool) -> Schedule:
+def _simclr_schedule(count: int, settings: Settings, on_gpu: bool) -> Schedule:
     """Budgets count images, not seconds, so that a busy machine gives the same result."""
     if settings.start_from:
         batch_size, most_epochs, most_images = (256, 20, 1e6) if on_gpu else (32, 5, 6e3)

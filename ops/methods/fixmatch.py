@@ -7,9 +7,11 @@ from torch.nn import functional as F
 from covey.ops.training.loop import Method
 from covey.ops.training.views import Views
 
+THRESHOLD = 0.95
+
 
 def fixmatch_loss(
-    labelled: Tensor, labels: Tensor, weak: Tensor, strong: Tensor, threshold: float = 0.95
+    labelled: Tensor, labels: Tensor, weak: Tensor, strong: Tensor, threshold: float = THRESHOLD
 ) -> dict[str, Tensor]:
     """Learn the labels, and make strong views follow the weak views that are confident.
 
@@ -42,9 +44,10 @@ class FixMatch(Method):
         examples: Tensor,
         labels: Tensor,
         weights: Tensor,
+        threshold: float = THRESHOLD,
     ) -> None:
         super().__init__(backbone)
-        self.head = head
+        self.head, self.threshold = head, threshold
         cumulative = (weights.double().cumsum(0) / weights.double().sum())[:-1]
         for name, value in {
             "examples": examples,
@@ -64,7 +67,7 @@ class FixMatch(Method):
             weak = self._logits(views.draw(rows, "weak"))
         both = torch.cat([views.draw(self.examples[drawn], "weak"), views.draw(rows, "strong")])
         labelled, strong = self._logits(both).chunk(2)
-        return fixmatch_loss(labelled, self.labels[drawn], weak, strong)
+        return fixmatch_loss(labelled, self.labels[drawn], weak, strong, self.threshold)
 
     def _logits(self, batch: Tensor) -> Tensor:
         return self.head(self.backbone(batch)).float().flatten(1)

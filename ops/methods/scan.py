@@ -43,7 +43,7 @@ class Scan(Method):
 
     def __init__(self, backbone: nn.Module, heads: nn.Module, priors: Tensor, neighbors: Tensor):
         super().__init__(backbone)
-        self.heads = heads
+        self.heads, self.least_batch = heads, priors.shape[1]
         textbook = priors[:, 0].isnan()
         buffers = {
             "weight": torch.where(textbook, ENTROPY_WEIGHT, PRIOR_WEIGHT),

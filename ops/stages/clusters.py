@@ -1,9 +1,11 @@
 """Stage 5: a first cluster for each image, under the ids that the collection already has."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from safetensors.numpy import save_file
 
 from covey.ops.clustering.head import Head
 from covey.ops.clustering.neighborhood import Neighborhood
@@ -11,11 +13,15 @@ from covey.ops.curation.answers import Answers
 from covey.ops.curation.continuity import UNNUMBERED, Earlier, carry_on, compact
 from covey.ops.curation.corrections import CorrectionLog
 from covey.ops.errors import InputError
+from covey.ops.stages.encoder import METHOD_LABELS, METHOD_WEIGHTS_FILE
 from covey.ops.stages.labelling import Labelling
 from covey.ops.stages.neighbors import neighborhood
 from covey.ops.stages.run import CURVES_FILE, Run
 from covey.ops.store.files import fingerprint, write_json
 from covey.ops.store.outputs import Facts, Output, is_whole
+
+if TYPE_CHECKING:
+    from covey.ops.clustering.first_clusters import FirstClusters
 
 CODE_VERSION = 1
 
@@ -36,10 +42,8 @@ def build(run: Run) -> Output:
     digest = _already_answered(run, question) or fingerprint("clusters", key)
 
     def make(folder: Path) -> Facts:
-        from covey.ops.clustering.first_clusters import find_clusters
-
         hood, ids = neighborhood(run)
-        found = find_clusters(hood, settings)
+        found = _first_clusters(run, hood, ids)
         before = answers.members["cluster"] if answers else pd.Series(dtype="int64")
         earlier = Earlier.of(hood, ids, before, log.wishes())
         is_auto = settings.n_clusters == "auto"
@@ -58,6 +62,8 @@ def build(run: Run) -> Output:
         shaped = np.isin(earlier.clusters, list(earlier.wishes.shaped))
         first.save(folder / "clusters.parquet", hood, ids, shaped=shaped, **by_node)
         write_json(folder / CURVES_FILE, found.curves)
+        if found.weights:
+            save_file(found.weights, folder / METHOD_WEIGHTS_FILE)
         sizes = np.bincount(first.labels[hood.node_of])
         return {
             "rows": len(ids),
@@ -75,6 +81,24 @@ def build(run: Run) -> Output:
         }
 
     return run.build_at("clusters", digest, make)
+
+
+def _first_clusters(run: Run, hood: Neighborhood, ids: pd.Index) -> "FirstClusters":
+    """A method that trained the network has answered already, for the images that it saw."""
+    from covey.ops.clustering.first_clusters import adopt_clusters, find_clusters
+    from covey.ops.clustering.fitting import Fitted
+
+    settings = run.settings
+    if settings.method_trains_network:
+        answered = run.input("encoder").table(METHOD_LABELS).set_index("image_id")["cluster"]
+        labels = answered.reindex(ids).groupby(hood.node_of).first().dropna().astype("int64")
+        # The network stays pinned while images come and go. In time too few of them are its own.
+        if labels.nunique() > int(settings.n_clusters) / 2 and len(labels) >= int(
+            settings.n_clusters
+        ):
+            nodes, fitted = labels.index.to_numpy(), Fitted(labels.to_numpy())
+            return adopt_clusters(hood, nodes, fitted, int(settings.n_clusters), settings)
+    return find_clusters(hood, settings)
 
 
 def _already_answered(run: Run, question: str) -> str | None:

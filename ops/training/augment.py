@@ -15,7 +15,7 @@ LUMA = (0.299, 0.587, 0.114)
 
 @dataclass(frozen=True)
 class Augmentation:
-    """The three kinds of view, less the changes that would destroy what the user cares about."""
+    """The kinds of view, less the changes that would destroy what the user cares about."""
 
     keep_color: bool = False
     keep_orientation: bool = False
@@ -33,9 +33,21 @@ class Augmentation:
         """In the spirit of FixMatch's RandAugment and cutout, as one warp and one color map."""
         return _cut_out(self._recolor(self._warp(pixels, area=0.5, degrees=20), 0.5))
 
-    def _warp(self, pixels: Tensor, area: float, shift: float = 0, degrees: float = 0) -> Tensor:
-        """Crop to between `area` and all of the image, turn, flip, and resize back."""
-        side = _uniform(pixels, area, 1).sqrt()
+    def small(self, pixels: Tensor) -> Tensor:
+        """One of SwAV's extra crops: a small part of the image, at half the side."""
+        return self._recolor(self._warp(pixels, area=0.15, most=0.4, shrink=2), 0.4)
+
+    def _warp(
+        self,
+        pixels: Tensor,
+        area: float,
+        shift: float = 0,
+        degrees: float = 0,
+        most: float = 1,
+        shrink: int = 1,
+    ) -> Tensor:
+        """Crop to between `area` and `most` of the image, turn, flip, and resize."""
+        side = _uniform(pixels, area, most).sqrt()
         stretch = _uniform(pixels, -0.144, 0.144).exp()  # Aspect ratios from 3:4 to 4:3.
         width, height = (side * stretch).clamp(max=1), (side / stretch).clamp(max=1)
         x = _uniform(pixels, -1, 1) * (1 - width + shift)
@@ -45,7 +57,8 @@ class Augmentation:
         angle = _uniform(pixels, -1, 1) * math.radians(degrees)
         cos, sin = angle.cos(), angle.sin()
         theta = torch.stack([width * cos, -height * sin, x, width * sin, height * cos, y], dim=1)
-        grid = F.affine_grid(theta.view(-1, 2, 3), list(pixels.shape), align_corners=False)
+        shape = [*pixels.shape[:2], *(length // shrink for length in pixels.shape[2:])]
+        grid = F.affine_grid(theta.view(-1, 2, 3), shape, align_corners=False)
         return F.grid_sample(pixels, grid, padding_mode="border", align_corners=False)
 
     def _recolor(self, pixels: Tensor, strength: float) -> Tensor:

@@ -39,11 +39,13 @@ class FixedSpace(nn.Module):
     mean: Tensor
     projection: Tensor
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, length: float = 1.0) -> None:
         super().__init__()
+        self.length = length
         self.register_buffer("mean", torch.tensor(space.mean), persistent=False)
         self.register_buffer("projection", torch.tensor(space.projection), persistent=False)
 
     def forward(self, vectors: Tensor) -> Tensor:
         with torch.autocast(vectors.device.type, enabled=False):
-            return F.normalize((F.normalize(vectors.float()) - self.mean) @ self.projection)
+            centered = F.normalize(vectors.float()) - self.mean
+            return self.length * F.normalize(centered @ self.projection)

@@ -3,9 +3,10 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -13,11 +14,20 @@ from torch import Tensor, nn
 
 from covey.ops.devices import device, mixed_precision
 from covey.ops.errors import Fault
+from covey.ops.methods.tuning import Decay, Optimizer
 from covey.ops.progress import progress_bar
 from covey.ops.training.checkpoints import Curves, load_checkpoint, save_checkpoint
-from covey.ops.training.views import Views
+from covey.ops.training.views import View, Views
 
 CHECKPOINT_SECONDS = 10
+ROWS_AT_ONCE = 256
+REMEDY = "Lower its learning_rate under tuning."
+OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "adamw": partial(torch.optim.AdamW, fused=True),
+    "adam": partial(torch.optim.Adam, fused=True),
+    "sgd": partial(torch.optim.SGD, momentum=0.9),
+    "rmsprop": partial(torch.optim.RMSprop, alpha=0.9),
+}
 
 
 class Diverged(Fault):
@@ -25,7 +35,14 @@ class Diverged(Fault):
 
 
 class Method(nn.Module):
-    """Heads and a loss on top of `backbone`, which on cached vectors has no weights."""
+    """Heads and a loss on top of `backbone`, which on cached vectors has no weights.
+
+    Whatever must outlive an epoch belongs in a buffer, so that a checkpoint holds it.
+    """
+
+    least_batch = 2
+    epoch_images: int | None = None  # If an epoch is not a pass over the collection.
+    has_converged = False  # `before_epoch` may set it, to end training early.
 
     def __init__(self, backbone: nn.Module) -> None:
         super().__init__()
@@ -35,10 +52,49 @@ class Method(nn.Module):
         """`loss` is minimized. The other entries are only recorded as curves."""
         raise NotImplementedError
 
+    def before_epoch(self, views: Views, epoch: int, epochs: int) -> None:
+        """Called without gradients."""
+
+    def after_step(self, views: Views, rows: Tensor) -> None:
+        """Called without gradients."""
+
+    def outputs(
+        self,
+        network: Callable[[Tensor], Tensor],
+        views: Views,
+        view: View = "plain",
+        rows: Tensor | None = None,
+    ) -> Tensor:
+        """`network`, a part of this method, on `rows` or on every image, in evaluation mode."""
+        blocks = (torch.arange(len(views)) if rows is None else rows).to(device())
+        was_training = self.training
+        self.eval()
+        with torch.no_grad(), mixed_precision(views.on_pixels):
+            parts = [network(views.draw(block, view)) for block in blocks.split(ROWS_AT_ONCE)]
+        self.train(was_training)
+        values = torch.cat(parts).float()
+        if not values.square().sum(dim=1).isfinite().all():
+            raise Diverged(f"{type(self).__name__} diverged: its outputs overflowed. {REMEDY}")
+        return values
+
+
+class Clustering(Method):
+    """A method that ends with a cluster for each image."""
+
+    def __init__(self, backbone: nn.Module, n_clusters: int) -> None:
+        super().__init__(backbone)
+        self.n_clusters = n_clusters
+
+    def logits(self, batch: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def labels(self, views: Views) -> Tensor:
+        return self.outputs(self.logits, views).argmax(dim=1)
+
 
 @dataclass(frozen=True)
 class Schedule:
-    """AdamW, with a short warm-up and a cosine decay to zero."""
+    """Unless it is constant, the rate warms up briefly and decays to zero."""
 
     epochs: int
     steps_per_epoch: int
@@ -46,12 +102,16 @@ class Schedule:
     learning_rate: float
     backbone_rate: float | None = None  # A pretrained backbone must move slower than a new head.
     weight_decay: float = 0.0
+    optimizer: Optimizer = "adamw"
+    decay: Decay = "cosine"
 
     @property
     def steps(self) -> int:
         return self.epochs * self.steps_per_epoch
 
     def rate_factor(self, step: int) -> float:
+        if self.decay == "constant":
+            return 1
         warm_up = min(1, (step + 1) / (0.03 * self.steps))
         return warm_up * (1 + math.cos(math.pi * step / self.steps)) / 2
 
@@ -62,6 +122,11 @@ def seeded(seed: int) -> Iterator[None]:
     with torch.random.fork_rng(devices=[0] if device().type == "cuda" else []):
         torch.manual_seed(seed)
         yield
+
+
+def drawn_seed() -> int:
+    """For a library with its own generator, so that it follows the loop's seed too."""
+    return int(torch.randint(2**31, ()))
 
 
 def train(
@@ -75,7 +140,7 @@ def train(
     name = type(method).__name__
     method.to(device()).train()
     if views.on_pixels:
-        method.backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        method.backbone.to(memory_format=torch.channels_last)
     optimizer, rates = _optimizer(method, schedule)
     curves = load_checkpoint(checkpoint, method, optimizer) if checkpoint else {}
     first_epoch = len(curves.get("loss", []))
@@ -84,6 +149,10 @@ def train(
         for epoch in range(first_epoch, schedule.epochs):
             totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=device()))
             with seeded(seed * 1_000_003 + epoch):
+                with torch.no_grad():
+                    method.before_epoch(views, epoch, schedule.epochs)
+                if method.has_converged:
+                    break
                 for step, rows in enumerate(
                     _batches(len(views), schedule), epoch * schedule.steps_per_epoch
                 ):
@@ -94,13 +163,17 @@ def train(
                     optimizer.zero_grad()
                     losses["loss"].backward()
                     optimizer.step()
+                    with torch.no_grad():
+                        method.after_step(views, rows)
                     for key, value in losses.items():
                         totals[key] += value.detach()
                     bar.update()
             for key, total in totals.items():
                 curves.setdefault(key, []).append(total.item() / schedule.steps_per_epoch)
             if not math.isfinite(curves["loss"][-1]):
-                raise Diverged(f"{name} diverged: its loss in epoch {epoch + 1} is not finite")
+                raise Diverged(
+                    f"{name} diverged: its loss in epoch {epoch + 1} is not finite. {REMEDY}"
+                )
             if checkpoint and time.monotonic() >= saved + CHECKPOINT_SECONDS:
                 save_checkpoint(checkpoint, method, optimizer, curves)
                 saved = time.monotonic()
@@ -125,4 +198,4 @@ def _optimizer(method: Method, schedule: Schedule) -> tuple[torch.optim.Optimize
         for in_backbone in (False, True)
     ]
     rates = [schedule.learning_rate, schedule.backbone_rate or schedule.learning_rate]
-    return torch.optim.AdamW(groups, weight_decay=schedule.weight_decay, fused=True), rates
+    return OPTIMIZERS[schedule.optimizer](groups, weight_decay=schedule.weight_decay), rates

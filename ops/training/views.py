@@ -18,7 +18,8 @@ from covey.ops.images.pictures import read_each
 from covey.ops.progress import progress_bar
 from covey.ops.training.augment import Augmentation
 
-View = Literal["plain", "weak", "strong", "contrastive"]
+View = Literal["plain", "weak", "strong", "contrastive", "small"]
+MOST_BYTES_ON_GPU = 2**31
 
 
 class Views(Protocol):
@@ -58,6 +59,9 @@ class PixelViews:
 
     def __init__(self, pixels: np.ndarray, augmentation: Augmentation, order: np.ndarray) -> None:
         self.pixels, self.augmentation, self.order = pixels, augmentation, order
+        # Fetching each batch from the host would make a GPU wait at every step.
+        fits = device().type == "cuda" and pixels.nbytes <= MOST_BYTES_ON_GPU
+        self.resident = torch.from_numpy(pixels[order]).to(device()) if fits else None
 
     @classmethod
     def decode(
@@ -90,7 +94,10 @@ class PixelViews:
         return len(self.order)
 
     def draw(self, rows: Tensor, view: View) -> Tensor:
-        batch = torch.from_numpy(self.pixels[self.order[rows.cpu().numpy()]]).to(device())
+        if self.resident is None:
+            batch = torch.from_numpy(self.pixels[self.order[rows.cpu().numpy()]]).to(device())
+        else:
+            batch = self.resident[rows]
         pixels = batch.permute(0, 3, 1, 2).contiguous() / 255
         if view != "plain":
             with torch.autocast(device().type, enabled=False):  # bfloat16 would blur coordinates.

@@ -17,8 +17,9 @@ from covey.ops.settings import validated
 class Clusterer(ClusterMixin, BaseEstimator):
     """Neighbors, SCAN, pseudo labels and SPICE retraining, for embeddings compared by cosine.
 
-    `n_clusters`, `method`, `sizes` and `retraining` are the settings of those names in
-    docs/reference.md. Clusters are numbered from the largest down.
+    `n_clusters`, `method`, `sizes`, `retraining` and `tuning` are the settings of those names in
+    docs/reference.md. Clusters are numbered from the largest down. `predict` is always linear, so
+    without retraining it may differ slightly from the `labels_` of a method that is not.
 
     After `fit`, each row has `labels_`, `confidence_`, `coarser_labels_` and `finer_labels_`.
     `n_clusters_`, `quality_`, `cluster_quality_` and `has_structure_` describe the whole.
@@ -32,16 +33,18 @@ class Clusterer(ClusterMixin, BaseEstimator):
         *,
         sizes: str = "any",
         retraining: str = "fixmatch",
+        tuning: dict[str, dict[str, Any]] | None = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.method = method
         self.random_state = random_state
         self.sizes = sizes
         self.retraining = retraining
+        self.tuning = tuning
 
     def fit(self, X: ArrayLike, y: object = None) -> "Clusterer":
         """`y` is ignored."""
-        options = self.get_params()
+        options = self.get_params() | {"tuning": self.tuning or {}}
         seed = options.pop("random_state")
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)

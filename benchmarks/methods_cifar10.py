@@ -1,0 +1,77 @@
+"""SimCLR, SCAN and SPICE from scratch on `cifar10-train`, scored on `cifar10-test`.
+
+python -m benchmarks.methods_cifar10           for a GPU
+python -m benchmarks.methods_cifar10 --short   a small network and a few epochs, for a CPU
+
+It needs neither Dagster nor MLflow. If it is stopped, the same command carries on from its last
+checkpoint.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import pandas as pd
+from safetensors.numpy import load_file
+
+from benchmarks.methods import percent_scores
+from benchmarks.methods_stages import build_stages
+from benchmarks.sets import set_file
+from benchmarks.tables import markdown
+from covey.ops.clustering.head import Head
+from covey.ops.clustering.space import Space
+from covey.ops.encoders.embedding import Encoder
+from covey.ops.encoders.spec import SPEC_FILE
+from covey.ops.images.entries import distinct
+from covey.ops.images.sources import open_source
+from covey.ops.settings import read_config, validated
+from covey.ops.stages.labelling import HEAD_FILE
+from covey.ops.stages.neighbors import SPACE_FILE
+from covey.ops.store.outputs import Output
+
+CONFIG = Path(__file__).parent.parent / "configs" / "cifar10-20-minutes.yaml"
+SHORT = {
+    "network": "small-cnn",
+    "tuning": {
+        "simclr": {"epochs": 6, "batch_size": 128},
+        "scan": {"epochs": 1},
+        "fixmatch": {"epochs": 1},
+    },
+}
+TITLES = {"clusters": "SimCLR + SCAN", "classifier": "+ SPICE retraining"}
+
+
+def test_scores(outputs: dict[str, Output], stage: str) -> dict[str, float]:
+    """Every test image gets the head's best guess: none is set aside as unknown."""
+    holder = outputs[stage if SPEC_FILE in outputs[stage].files else "encoder"]
+    source = open_source(set_file("cifar10-test"))
+    images = distinct(source.scan("label"))
+    embedded = Encoder(holder.path).embed_new(source, images).embedded
+    space = Space.from_arrays(load_file(outputs["neighbors"].path / SPACE_FILE))
+    head = Head.from_arrays(load_file(outputs[stage].path / HEAD_FILE))
+    labels = head.predict(space.stretched(space.centered(embedded.vectors)))
+    classes = images.set_index("image_id")["label"][embedded.ids]
+    return percent_scores(classes.to_numpy(object), labels)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--short", action="store_true")
+    parser.add_argument("--config", default=CONFIG, help="other settings, such as a paper's")
+    options = parser.parse_args()
+    given = read_config(options.config) | (SHORT if options.short else {})
+    settings = validated({**given, "source": str(set_file("cifar10-train"))})
+    started, outputs, rows = time.monotonic(), {}, {}
+    for output, _ in build_stages("methods-cifar10", settings):
+        outputs[output.stage] = output
+        minutes = (time.monotonic() - started) / 60
+        print(f"{output.stage}: {'reused' if output.reused else 'made'}, at {minutes:.1f} minutes")
+        if output.stage in TITLES:
+            rows[TITLES[output.stage]] = {**test_scores(outputs, output.stage), "minutes": minutes}
+    if rejected := outputs["classifier"].facts["rejected"]:
+        print(f"Retraining {rejected}, so the first clusters were kept.")
+    print(markdown(pd.DataFrame(rows).T, 1))
+
+
+if __name__ == "__main__":
+    main()
