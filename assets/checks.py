@@ -27,6 +27,14 @@ CHECKS = (
         "{unreadable} of {rows} files cannot be read.",
     ),
     Check(
+        "images",
+        "versions_are_whole",
+        "The published version passes its checksums, or could be made again.",
+        lambda facts: facts["lost_versions"],
+        "Version {lost_versions} was damaged past repair and is dropped. Cluster ids may change.",
+        dg.AssetCheckSeverity.ERROR,
+    ),
+    Check(
         "encoder",
         "training_lowered_the_loss",
         "An encoder that was trained here ended with a lower loss than it began with.",
@@ -77,6 +85,13 @@ CHECKS = (
         "The new clustering was held back: {held_back}. The published model stays and has placed "
         "the new images. Use --retrain to publish anyway.",
         dg.AssetCheckSeverity.ERROR,
+    ),
+    Check(
+        "assignments",
+        "named_clusters_remain",
+        "Every cluster that a person named is still there.",
+        lambda facts: facts["ended_names"],
+        "Named clusters have ended: {ended_names}. `covey rollback` brings them back.",
     ),
     Check(
         "report",

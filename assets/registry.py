@@ -4,6 +4,8 @@ import tempfile
 from importlib.metadata import version as installed_version
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 from filelock import FileLock
 
@@ -50,7 +52,8 @@ def update_champion(collection: Collection, run_id: str | None = None) -> str:
         same = client.search_model_versions(
             f"name = '{name}' and tags.`covey.assignments` = '{answers.output.fingerprint}'"
         )
-        current = next((model for model in same if tags.items() <= model.tags.items()), None)
+        matching = (model for model in same if tags.items() <= model.tags.items())
+        current = next(filter(_has_files, matching), None)
         current = current or _register(client, answers, tags, run_id)
         client.set_registered_model_alias(name, ALIAS, current.version)
         for model in same:
@@ -66,6 +69,11 @@ def drop_pruned_models(collection: Collection) -> None:
     for model in client.search_model_versions(f"name = '{model_name(collection)}'"):
         if "covey.version" in model.tags and model.tags["covey.version"] not in kept:
             _delete(client, model)
+
+
+def _has_files(model: "ModelVersion") -> bool:
+    where = urlsplit(str(model.source))
+    return where.scheme != "file" or Path(url2pathname(where.path), "MLmodel").exists()
 
 
 def _register(

@@ -77,22 +77,33 @@ def collection_resource(context: dg.InitResourceContext) -> Iterator[Pipeline]:
             refuse_other_source(collection, settings.source)
         run = Run(collection, settings, place_only=context.run.job_name == PLACE_JOB, **flags)
         pipeline = Pipeline(run, Tracking(collection.name, settings, context.run.run_id))
-        marker = collection.path / "running.json"
+        published, marker = collection.published, collection.path / "running.json"
         _close_dead_run(read_json(marker), context.instance)
         write_json(marker, {"dagster": context.run.run_id, "mlflow": pipeline.tracking.parent})
-        collection.store_settings(settings)
-        if not run.place_only:
-            with collection.changing_state() as state:
+        with collection.changing_state() as state:
+            _store(collection, settings, changes)
+            if not run.place_only:
                 state["schedule_from"] = now()
         try:
             yield pipeline
         finally:
-            if isinstance(pipeline.error, InputError):
-                collection.store_settings(before)  # Or the schedule would repeat the mistake.
-                if before is None:
-                    context.instance.delete_dynamic_partition(COLLECTIONS, collection.name)
+            # Or the schedule would carry out what was refused, or stopped on second thoughts.
+            if before and pipeline.error and collection.published == published:
+                with collection.edit_lock:
+                    _store(collection, before, changes)
+            elif not before and isinstance(pipeline.error, InputError):
+                collection.store_settings(None)
+                context.instance.delete_dynamic_partition(COLLECTIONS, collection.name)
             _close(pipeline)
             marker.unlink()
+
+
+def _store(collection: Collection, settings: Settings, changes: dict[str, Any]) -> None:
+    """`covey schedule` does not wait for runs, so what it may have set since must stand."""
+    untouched = (collection.settings or settings).model_dump(
+        include={"schedule", "watch"} - set(changes)
+    )
+    collection.store_settings(settings.model_copy(update=untouched))
 
 
 def _close(pipeline: Pipeline) -> None:

@@ -1,7 +1,10 @@
 """The schedule and the sensor. Both read stored settings, so a change needs no reload."""
 
 import json
+import logging
+import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 
 import dagster as dg
@@ -9,11 +12,11 @@ import dagster as dg
 from covey.assets.partitions import COLLECTIONS
 from covey.assets.resource import PARTITION_TAG
 from covey.ops.curation.schedules import next_run
-from covey.ops.errors import InputError
 from covey.ops.store.collection import Collection
 from covey.ops.store.versions import now
 from covey.pipelines.jobs import cluster, place
 
+RETRY_SECONDS = 600
 WAITING = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING]
 
 
@@ -23,11 +26,16 @@ WAITING = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING]
 def recluster(context: dg.ScheduleEvaluationContext) -> Iterator[dg.RunRequest]:
     """Each minute, re-cluster the collections whose own cron time has come, or was missed."""
     for collection in Collection.all():
-        due = next_run(collection)
-        if due and due <= datetime.now().astimezone() and _is_idle(collection, context.instance):
-            with collection.changing_state() as state:
-                state["schedule_from"] = now()  # Even if the run fails to start: no retry storm.
-            yield _request(collection, context.instance)
+        with _alone(collection, context.log):
+            due = next_run(collection)
+            if (
+                due
+                and due <= datetime.now().astimezone()
+                and _is_idle(collection, context.instance)
+            ):
+                with collection.changing_state() as state:
+                    state["schedule_from"] = now()  # Even if the run fails: no retry storm.
+                yield _request(collection, context.instance)
 
 
 @dg.sensor(job=place, minimum_interval_seconds=30, default_status=dg.DefaultSensorStatus.RUNNING)
@@ -37,19 +45,36 @@ def place_arrivals(context: dg.SensorEvaluationContext) -> Iterator[dg.RunReques
 
     seen = json.loads(context.cursor or "{}")
     for collection in Collection.all():
-        settings = collection.settings
-        if not (settings and settings.watch and collection.published):
-            continue
-        try:
+        with _alone(collection, context.log):
+            settings = collection.settings
+            if not (settings and settings.watch and collection.published):
+                continue
             listing = settled_listing(settings.source)
-        except InputError as error:
-            context.log.warning(f"{collection.name}: {error}")
-            continue
-        is_new = listing not in (None, seen.get(collection.name))
-        if is_new and _is_idle(collection, context.instance):
-            seen[collection.name] = listing
-            yield _request(collection, context.instance)
+            is_due = listing != seen.get(collection.name) or _may_retry(
+                collection, context.instance
+            )
+            if listing and is_due and _is_idle(collection, context.instance):
+                seen[collection.name] = listing
+                yield _request(collection, context.instance)
     context.update_cursor(json.dumps(seen))
+
+
+@contextmanager
+def _alone(collection: Collection, log: logging.Logger) -> Iterator[None]:
+    """One collection's missing source or damaged settings must not stop the others' runs."""
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        log.warning(f"{collection.name}: {error}")
+
+
+def _may_retry(collection: Collection, instance: dg.DagsterInstance) -> bool:
+    ours = dg.RunsFilter(job_name=place.name, tags={PARTITION_TAG: collection.name})
+    return any(
+        last.dagster_run.is_failure
+        and time.time() - last.update_timestamp.timestamp() > RETRY_SECONDS
+        for last in instance.get_run_records(ours, limit=1)
+    )
 
 
 def _is_idle(collection: Collection, instance: dg.DagsterInstance) -> bool:

@@ -192,3 +192,33 @@ def test_changes_name_what_was_born_split_merged_and_retired():
     after = pd.Series([0, 0, 0, 4, 4, 1, 1, 1, 1, 5, 5], list("abcdefghikl"))
 
     assert Changes.between(before, after) == Changes(2, 1, 4, [5], [(0, 4)], [(2, 1)], [3])
+
+
+def test_joining_the_parts_of_a_group_that_k_had_cut_up_is_no_collapse(home, tmp_path):
+    table = vector_table([50] * 9)
+    covey.run(write_vectors(tmp_path / "v.parquet", table[table["label"] < 3]), 9)
+
+    result = covey.run(write_vectors(tmp_path / "v.parquet", table))
+
+    assert result.assignments.groupby(table["label"])["cluster"].nunique().tolist() == [1] * 9
+    assert result.assignments["cluster"].nunique() == 9 and not result.warnings
+
+
+def test_a_failed_run_restores_its_settings_but_not_over_a_new_schedule(cli, tmp_path, monkeypatch):
+    covey.run(write_vectors(tmp_path / "v.parquet", vector_table([20, 20])), 2)
+
+    def schedule_then_fail(run):
+        cli("schedule", "v", "0 3 * * *")
+        raise RuntimeError
+
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError):
+        patch.setattr("covey.ops.stages.neighbors.build", schedule_then_fail)
+        covey.run(name="v", n_clusters=3)
+
+    assert (Collection("v").settings.n_clusters, Collection("v").settings.schedule) == (
+        2,
+        "0 3 * * *",
+    )
+    (tmp_path / "reset.yaml").write_text("n_clusters: null")
+    cli("run", "--name", "v", "--config", tmp_path / "reset.yaml")
+    assert Collection("v").settings.n_clusters == "auto"

@@ -136,7 +136,10 @@ def test_it_does_not_matter_when_corrections_were_baked_into_a_version(data):
         kind = data.draw(st.sampled_from(["merge", "split", "move", "undo"]))
         first, second = (int(data.draw(st.sampled_from(sorted(set(now))))) for _ in range(2))
         inside = now[now == second].to_dict()
-        entry = Correction(kind="move", cluster=first, before=dict([min(inside.items())]))
+        emptied = [second] if len(inside) == 1 else []
+        entry = Correction(
+            kind="move", cluster=first, sources=emptied, before=dict([min(inside.items())])
+        )
         if kind == "merge" and first != second:
             entry = Correction(kind=kind, cluster=first, sources=[second], before=inside)
         elif kind == "split":
@@ -150,3 +153,48 @@ def test_it_does_not_matter_when_corrections_were_baked_into_a_version(data):
 
     for seen, clusters in enumerate(baked):
         assert log.apply(clusters, seen).equals(baked[-1])
+
+
+def test_named_clusters_outlive_changed_settings_until_k_has_no_room(source):
+    covey.run(source, 6)
+    for cluster in range(6):
+        covey.Curator("v").rename(cluster, f"name {cluster}")
+
+    reseeded, fewer = covey.run(source, seed=5), covey.run(source, 2)
+
+    assert reseeded.assignments["cluster_name"].nunique() == 6
+    assert any("Named clusters have ended" in warning for warning in fewer.warnings)
+
+
+def test_a_named_cluster_returns_with_its_images(source):
+    covey.run(source)
+    covey.Curator("v").rename(3, "dogs")
+    covey.Curator("v").merge(0, 4)
+    table = vector_table(SIZES)
+    away = covey.run(write_vectors(source, table[table["label"] < 3]))
+
+    back = covey.run(write_vectors(source, table)).assignments
+
+    assert "'dogs'" in away.warnings[0]
+    assert members(back) == {"0": {0}, "1": {1}, "2": {2}, "3": {3}, "4": {0}}
+    assert back["cluster_name"].value_counts().to_dict() == {"dogs": 30}
+
+
+def test_a_new_kind_takes_the_room_that_a_merge_left(source):
+    table = vector_table(SIZES)
+    covey.run(write_vectors(source, table[table["label"] < 4]), 4)
+    covey.Curator("v").merge(0, 1)
+
+    result = covey.run(write_vectors(source, table))
+
+    assert members(result.assignments) == {"0": {0}, "1": {0}, "2": {2}, "3": {3}, "4": {4}}
+
+
+def test_undoing_a_move_does_not_revive_a_cluster_that_has_ended():
+    log = CorrectionLog(Collection("never-stored"))
+    log.entries += [
+        Correction(kind="move", cluster=0, before={"a": 5, "b": 1}),
+        Correction(kind="undo", undoes=0),
+    ]
+
+    assert log.apply(pd.Series({"a": 0, "b": 0, "c": 1}), 1).to_dict() == {"a": 0, "b": 1, "c": 1}

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 import signal
 import socket
 import subprocess
@@ -204,3 +205,25 @@ def test_once_the_encoder_is_cached_a_run_attempts_no_connection(cli, data, tmp_
     done = python("-c", OFFLINE, "run", photos, "-k", 3)
 
     assert done.returncode == 0 and "network:" not in done.stderr
+
+
+def test_deleting_what_the_docs_call_safe_is_made_good_by_a_run(cli, home, encoder, tmp_path):
+    photos = write_photos(tmp_path / "photos")
+    before = covey.run(photos, 3, encoder=encoder, preset="best").assignments
+    for name in ("vectors", "artifacts"):
+        shutil.rmtree(home / name)
+    os.truncate(next(home.glob("collections/photos/stages/assignments/*/members.parquet")), 20)
+
+    assert covey.run(photos).assignments.equals(before)
+    cli("explain", "photos", "red/0.png")
+    assert list(home.glob("artifacts/**/MLmodel"))
+
+
+def test_a_version_past_repair_is_dropped_with_a_warning(cli, home, tmp_path):
+    source = write_vectors(tmp_path / "v.parquet", vector_table([30, 40]))
+    covey.run(source, 2)
+    for pattern in ("assignments/*/members.parquet", "classifier/*/head.safetensors"):
+        os.truncate(next(home.glob(f"collections/v/stages/{pattern}")), 20)
+
+    assert "past repair" in cli("run", source).err
+    assert covey.Curator("v").assignments["cluster"].nunique() == 2

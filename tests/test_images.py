@@ -30,12 +30,34 @@ def saved(image, kind, **options):
     return buffer.getvalue()
 
 
+def png(width, height, rows=bytes(99), depth=8, channels=3):
+    def chunk(kind, body):
+        return (
+            struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+        )
+
+    header = struct.pack(">IIBBBBB", width, height, depth, {3: 2, 4: 6}[channels], 0, 0, 0)
+    chunks = [(b"IHDR", header), (b"IDAT", zlib.compress(rows)), (b"IEND", b"")]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(chunk(*parts) for parts in chunks)
+
+
+def deep_png(picture, bits):
+    """16-bit color, which Pillow cannot write, holding values of so many bits."""
+    values = (np.asarray(picture) / 255 * (2**bits - 1)).round().astype(">u2")
+    values[..., 3:] = 65535
+    return png(
+        *picture.size, b"".join(b"\0" + row.tobytes() for row in values), 16, values.shape[2]
+    )
+
+
 def twins(picture):
     """Each unusual way to store `picture`, with the plain image that it should look like."""
     gray = picture.convert("L")
     levels, other = np.asarray(gray, np.float32) / 255, picture.rotate(180)
     sideways = Image.Exif()
     sideways[0x0112] = 6
+    tags = struct.pack("<HHII HHI4s", 0x112, 3, 1, 6, 0x11A, 2, 3, b"72")  # A resolution, as text.
+    mistyped = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
     logo = Image.new("RGBA", picture.size)
     ImageDraw.Draw(logo).regular_polygon(
         (*np.divide(picture.size, 2), min(picture.size) / 3), 3, fill="black"
@@ -57,6 +79,17 @@ def twins(picture):
         "16-bit": (saved(Image.fromarray((levels * 65535).astype(np.uint16)), "PNG"), gray),
         "12-in-16": (saved(Image.fromarray((levels * 4095).astype(np.uint16)), "TIFF"), gray),
         "float": (saved(Image.fromarray(levels), "TIFF"), gray),
+        "float, overshooting": (saved(Image.fromarray(levels * 1.03), "TIFF"), gray),
+        "float, to 4": (
+            saved(Image.fromarray(4 * levels), "TIFF"),
+            gray.point(lambda v: v / levels.max()),
+        ),
+        "8-in-16 color": (deep_png(picture, 8), picture),
+        "12-in-16 color and alpha": (deep_png(picture.convert("RGBA"), 12), picture),
+        "mistyped exif": (
+            saved(picture.rotate(90, expand=True), "JPEG", quality=95, exif=mistyped),
+            picture,
+        ),
         "animated": (saved(picture.quantize(), "GIF", **frames), picture),
         "pages": (saved(picture, "TIFF", **frames), picture),
         "logo": (saved(logo, "PNG"), on_white),
@@ -187,21 +220,11 @@ def test_a_file_that_changes_or_vanishes_is_not_stored_under_its_old_hash(encode
     assert failures == {changed: "the file changed during the run", vanished: "no such file"}
 
 
-def claimed_png(width, height):
-    def chunk(kind, body):
-        return (
-            struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
-        )
-
-    header = struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)
-    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(bytes(99)))
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux's resource limits")
 def test_limits_refuse_without_using_memory_and_admit_a_200_megapixel_photo(tmp_path):
     Image.new("L", (16320, 12240), 128).save(tmp_path / "phone.jpg")
-    (tmp_path / "bomb.png").write_bytes(claimed_png(100_000, 100_000))
-    (tmp_path / "just-over.png").write_bytes(claimed_png(20_000, 15_001))
+    (tmp_path / "bomb.png").write_bytes(png(100_000, 100_000))
+    (tmp_path / "just-over.png").write_bytes(png(20_000, 15_001))
     with (tmp_path / "huge.tif").open("wb") as file:
         file.truncate(50 * 2**30)
     code = (

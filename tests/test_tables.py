@@ -114,3 +114,11 @@ def test_a_torchvision_data_set_is_a_source(bare_home):
     assert images["label"].tolist() == ["Trouser", "Bag", "Trouser"] and set(images["width"]) == {
         28
     }
+
+
+def test_a_list_of_one_column_keeps_its_commas_and_quotes(tmp_path):
+    (tmp_path / "list.csv").write_text('path\nSmith, John.png\n"x" y.png\n"a,""b"".png"\n')
+
+    paths = open_source(tmp_path / "list.csv").scan()["path"]
+
+    assert paths.tolist() == ["Smith, John.png", '"x" y.png', 'a,"b".png']

@@ -75,12 +75,12 @@ def level_score(hood: Neighborhood, labels: np.ndarray) -> float:
     return shape.separation + crowding + evenness(labels) * (1 - 1 / (labels.max() + 1)) ** 4
 
 
-def graph_score(hood: Neighborhood, labels: np.ndarray) -> float:
-    """`0.5 H(C) - H(C | C')`, for the clusters C and C' at the two ends of a random edge."""
-    close = hood.close(labels.max() + 1)
-    pairs = labels[:, None] * (labels.max() + 1) + labels[close]
-    one_end = entropy(np.bincount(labels))
-    return float(1.5 * one_end - entropy(np.unique(pairs, return_counts=True)[1]))
+def graph_score(hood: Neighborhood, labels: np.ndarray, among: np.ndarray | None = None) -> float:
+    """`0.5 H(C) - H(C | C')`, for the clusters at the two ends of a random edge from `among`."""
+    rows = slice(None) if among is None else among
+    starts, ends = labels[rows], labels[hood.close(labels.max() + 1)[rows]]
+    pairs = np.unique(starts[:, None] * (labels.max() + 1) + ends, return_counts=True)[1]
+    return float(1.5 * entropy(np.bincount(starts)) - entropy(pairs))
 
 
 def cluster_quality(hood: Neighborhood, labels: np.ndarray) -> tuple[np.ndarray, float]:

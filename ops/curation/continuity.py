@@ -42,6 +42,9 @@ class Earlier:
         """`ids` name the neighborhood's input vectors. A near-copy can speak for its original."""
         clusters, moved = np.full(len(hood), -1), np.zeros(len(hood), bool)
         by_row = published.reindex(ids, fill_value=-1).to_numpy()
+        # Images that were away for a run come back to the cluster that a person named or shaped.
+        remembered = pd.Series(wishes.members, dtype="int64").reindex(ids, fill_value=-1).to_numpy()
+        by_row = np.where(by_row >= 0, by_row, remembered)
         for rows in (np.flatnonzero(by_row >= 0), hood.rows[by_row[hood.rows] >= 0]):
             clusters[hood.node_of[rows]] = by_row[rows]
         pins = pd.Series(wishes.pins, dtype="int64").reindex(ids, fill_value=-1).to_numpy()
@@ -67,7 +70,10 @@ def carry_on(
     """A cluster id for each node, given a `fresh` partition that knows nothing of the past."""
     if not earlier.known.any():
         return fresh + UNNUMBERED
-    fresh = with_earlier_ids(hood, fresh, earlier, keep_named=auto or prefer_published)
+    n_clusters = fresh.max() + 1
+    named = earlier.wishes.names.keys() & earlier.clusters.tolist()
+    has_room = auto or prefer_published or len(named) <= n_clusters
+    fresh = with_earlier_ids(hood, fresh, earlier, keep_named=has_room)
     if not prefer_published:
         return fresh
     score = level_score if auto else partition_score
@@ -76,11 +82,14 @@ def carry_on(
         return score(hood, compact(clusters)) - CHANGE_COST * earlier.changed_share(clusters)
 
     best = earlier.extended(hood)
-    if not auto:
-        return fresh if worth(fresh) > worth(best) else best
-    # One change at a time, so that a new kind of image gets a cluster and the rest stay put.
-    for number, group in enumerate(_new_kinds(hood, earlier)):
+    # With k given, only a person's merges leave room for another cluster.
+    room = len(hood) if auto else n_clusters - len(np.unique(best))
+    for number, group in enumerate(_new_kinds(hood, earlier)[:room] if room > 0 else []):
         best = np.where(group, 2 * UNNUMBERED + number, best)
+    if not auto:
+        is_rival = len(np.unique(fresh)) == len(np.unique(best))
+        return fresh if is_rival and worth(fresh) > worth(best) else best
+    # One change at a time, so that the other clusters stay put.
     steps = [fresh == born for born in np.unique(fresh[fresh >= UNNUMBERED])]
     steps += [best == ended for ended in np.setdiff1d(best[best < UNNUMBERED], fresh)]
     best_worth = worth(best)
@@ -175,9 +184,12 @@ def reason_to_hold_back(hood: Neighborhood, clusters: np.ndarray, earlier: Earli
     if counts.empty:
         return ""
     before, after = (_effective_count(counts.sum(axis=axis).to_numpy()) for axis in (1, 0))
-    if after <= COLLAPSED * before:
+    published = compact(earlier.extended(hood))
+    # Joining the parts of groups that a large k had cut up is no collapse.
+    new, old = (graph_score(hood, x, earlier.known) for x in (compact(clusters), published))
+    if after <= COLLAPSED * before and new < old - CLEARLY_WORSE:
         return f"it packs the earlier images into about {after:.0f} cluster(s), from {before:.0f}"
-    new, old = (graph_score(hood, compact(labels)) for labels in (clusters, earlier.extended(hood)))
+    new, old = (graph_score(hood, labels) for labels in (compact(clusters), published))
     if new < old - CLEARLY_WORSE:
         return f"its label-free score is {new:.2f}, against {old:.2f} for the published one"
     return ""

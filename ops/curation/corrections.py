@@ -16,9 +16,10 @@ class Correction(BaseModel, frozen=True):
     kind: Literal["rename", "merge", "split", "move", "undo"]
     created: str = Field(default_factory=now)
     cluster: int = -1  # The cluster that is named, or that receives images.
-    sources: list[int] = []  # The clusters that a merge absorbs, or the one that a split divides.
+    sources: list[int] = []  # The clusters that a merge absorbs, a split divides or a move empties.
     name: str | None = None
     before: dict[str, int] = {}  # The id of each image that changed cluster, and where it was.
+    staying: list[str] = []  # Some images that were in `cluster`, or stayed out of it in a split.
     undoes: int | None = None  # A position in the log, from 0.
 
     def __str__(self) -> str:
@@ -39,6 +40,7 @@ class Wishes:
     names: dict[int, str] = field(default_factory=dict)
     pins: dict[str, int] = field(default_factory=dict)  # Moved images and their clusters.
     shaped: set[int] = field(default_factory=set)  # Clusters that were merged or split.
+    members: dict[str, int] = field(default_factory=dict)  # Some of those, and of named clusters.
 
 
 class CorrectionLog:
@@ -71,6 +73,10 @@ class CorrectionLog:
     def wishes(self) -> Wishes:
         wishes = Wishes()
         for entry in self.in_force().values():
+            if entry.kind != "move":
+                home = entry.sources[0] if entry.kind == "split" else entry.cluster
+                wishes.members |= dict.fromkeys(entry.staying, home)
+                wishes.members |= dict.fromkeys(entry.before, entry.cluster)
             if entry.kind == "rename":
                 wishes.names[entry.cluster] = entry.name or ""
             elif entry.kind == "move":
@@ -80,9 +86,8 @@ class CorrectionLog:
                 wishes.pins |= dict.fromkeys(entry.before.keys() & wishes.pins, entry.cluster)
             else:
                 wishes.shaped = wishes.shaped - set(entry.sources) | {entry.cluster}
-                for image_id, cluster in wishes.pins.items():
-                    if cluster in entry.sources:
-                        wishes.pins[image_id] = entry.cluster
+                for places in (wishes.pins, wishes.members):
+                    places |= {i: entry.cluster for i, at in places.items() if at in entry.sources}
                 for source in entry.sources:
                     if (name := wishes.names.pop(source, "")) and not wishes.names.get(
                         entry.cluster
@@ -100,8 +105,9 @@ class CorrectionLog:
             rows, was = rows[rows >= 0], before.to_numpy()[rows >= 0]
             if reverse and entry.kind == "split":
                 values[values == entry.cluster] = entry.sources[0]
-            elif reverse:
-                values[rows] = was
+            elif reverse:  # But not to a cluster that a later run has ended.
+                exists = np.isin(was, [-1, *entry.sources]) | np.isin(was, values)
+                values[rows[exists]] = was[exists]
             elif entry.kind == "merge":
                 values[np.isin(values, entry.sources)] = entry.cluster
             elif entry.kind == "split":

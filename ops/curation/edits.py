@@ -11,6 +11,7 @@ from covey.ops.errors import InputError
 from covey.ops.store.collection import Collection
 
 MAX_NAME_LENGTH = 1000
+REMEMBERED = 200
 
 
 def rename(collection: Collection, cluster: int | str, text: str) -> Correction:
@@ -18,7 +19,10 @@ def rename(collection: Collection, cluster: int | str, text: str) -> Correction:
         raise InputError(f"A name may have up to {MAX_NAME_LENGTH} characters. Shorten it.")
     name = text.encode("utf-8", "replace").decode()  # An argument need not be valid text.
     with _editing(collection) as answers:
-        return _record(answers, kind="rename", cluster=answers.find_cluster(cluster), name=name)
+        found = answers.find_cluster(cluster)
+        return _record(
+            answers, kind="rename", cluster=found, name=name, staying=_some_of(answers, found)
+        )
 
 
 def merge(collection: Collection, clusters: Iterable[int | str]) -> Correction:
@@ -28,7 +32,14 @@ def merge(collection: Collection, clusters: Iterable[int | str]) -> Correction:
             raise InputError("Merging needs two or more different clusters. Name them.")
         current = answers.members["cluster"]
         before = current[current.isin(found[1:])].to_dict()
-        return _record(answers, kind="merge", cluster=found[0], sources=found[1:], before=before)
+        return _record(
+            answers,
+            kind="merge",
+            cluster=found[0],
+            sources=found[1:],
+            before=before,
+            staying=_some_of(answers, found[0]),
+        )
 
 
 def split(collection: Collection, cluster: int | str) -> Correction:
@@ -40,7 +51,14 @@ def split(collection: Collection, cluster: int | str) -> Correction:
             raise InputError(f"Cluster {source} is one picture, so it cannot be split.")
         (new,) = collection.new_cluster_ids(1, f"correction {len(answers.log)}")
         before = dict.fromkeys(leaving, source)
-        return _record(answers, kind="split", cluster=new, sources=[source], before=before)
+        return _record(
+            answers,
+            kind="split",
+            cluster=new,
+            sources=[source],
+            before=before,
+            staying=_some_of(answers, source),
+        )
 
 
 def move(collection: Collection, image_ids: Iterable[str], to: int | str) -> Correction:
@@ -49,7 +67,15 @@ def move(collection: Collection, image_ids: Iterable[str], to: int | str) -> Cor
         current = members["cluster"][members["reason"].isna()].reindex(list(set(image_ids)))
         if current.empty or current.isna().any():
             raise InputError(f"Only readable images of {collection.name} can be moved. Name some.")
-        return _record(answers, kind="move", cluster=target, before=current.sort_index().to_dict())
+        left = members["cluster"].value_counts().sub(current.value_counts(), fill_value=0)
+        emptied = [int(cluster) for cluster in left.index[left == 0] if cluster != -1]
+        return _record(
+            answers,
+            kind="move",
+            cluster=target,
+            sources=emptied,
+            before=current.sort_index().to_dict(),
+        )
 
 
 def undo(collection: Collection) -> Correction:
@@ -72,6 +98,12 @@ def _record(answers: Answers, **fields: object) -> Correction:
     correction = Correction.model_validate(fields)
     answers.log.append(correction)
     return correction
+
+
+def _some_of(answers: Answers, cluster: int) -> list[str]:
+    """Enough members to know the cluster again. Ids are hashes, so the first are a fair sample."""
+    clusters = answers.members["cluster"]
+    return clusters.index[clusters == cluster][:REMEMBERED].tolist()
 
 
 def _smaller_part(answers: Answers, ids: pd.Index) -> pd.Index:

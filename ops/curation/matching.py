@@ -27,6 +27,7 @@ def inherited_ids(before: np.ndarray, after: np.ndarray, preferred: set[int]) ->
         return {}
     shared = counts.to_numpy(float)
     mostly_went = shared > shared.sum(axis=1, keepdims=True) / 2
+    mostly_went &= shared >= LEAST_SHARE * shared.sum(axis=0)
     # A few strays in common do not make two clusters the same one.
     alike = shared >= LEAST_SHARE * np.minimum(shared.sum(axis=1)[:, None], shared.sum(axis=0))
     worth = alike * shared + (mostly_went & counts.index.isin(preferred)[:, None]) * shared.sum()

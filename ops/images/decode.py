@@ -1,10 +1,11 @@
 """From the bytes of a file to the picture that a person sees."""
 
 import io
+import struct
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import IO
+from contextlib import contextmanager, suppress
+from typing import IO, Any
 
 import numpy as np
 import pi_heif
@@ -60,14 +61,13 @@ def measure(file: IO[bytes]) -> tuple[int, int]:
 def decode(data: bytes, at_least: int) -> Image.Image:
     """The first frame as upright 8-bit RGB. A JPEG may come scaled down, to `at_least` a side."""
     with _opened(io.BytesIO(data)) as image:
-        deep_color = image.mode == "RGB" and ";16" in str(getattr(image, "tile", ""))
+        is_deep_color = image.mode in ("RGB", "RGBA") and ";16" in str(getattr(image, "tile", ""))
         image.draft(None, (at_least, at_least))
-        ImageOps.exif_transpose(image, in_place=True)
+        _turn_upright(image)
         if image.mode == "F" or image.mode.startswith("I"):
             image = _to_8_bits(np.asarray(image))
-        elif deep_color:
-            # Pillow has kept the high byte of each value.
-            image = _to_8_bits(np.asarray(image, np.uint16) << 8)
+        elif is_deep_color:
+            image = _with_low_bytes(image, data)
         if image.has_transparency_data:
             return _on_background(image.convert("RGBA"))
         return image if image.mode == "RGB" else image.convert("RGB")
@@ -84,16 +84,47 @@ def sketch(pixels: np.ndarray) -> np.ndarray:
     return np.asarray(small).ravel()
 
 
+def _turn_upright(image: Image.Image) -> None:
+    image.load()
+    # Pillow turns the pixels and then rewrites the metadata, which one mistyped tag can upset.
+    with suppress(TypeError, ValueError, struct.error):
+        ImageOps.exif_transpose(image, in_place=True)
+
+
+def _with_low_bytes(high: Image.Image, data: bytes) -> Image.Image:
+    """Pillow keeps the high byte of 16-bit color. Read in the other order, it keeps the low one."""
+    low: Any = Image.open(io.BytesIO(data), formats=FORMATS)
+
+    def swapped(mode: str) -> str:
+        return mode[:-1] + ("L" if mode.endswith("B") else "B")
+
+    low.tile = [
+        tile._replace(
+            args=swapped(tile.args)
+            if isinstance(tile.args, str)
+            else (swapped(tile.args[0]), *tile.args[1:])
+        )
+        for tile in low.tile
+    ]
+    _turn_upright(low)
+    image = _to_8_bits((np.asarray(high, np.uint16) << 8 | np.asarray(low))[..., :3])
+    if high.mode == "RGBA":
+        image.putalpha(high.getchannel("A"))
+    return image
+
+
 def _to_8_bits(values: np.ndarray) -> Image.Image:
     """Scale by the smallest usual range that holds the data: sensors put 12 bits in 16."""
-    full_scales = [2**bits - 1 for bits in (8, 10, 12, 14, 16)]
-    if values.dtype.kind == "f":
-        full_scales.insert(0, 1)
     values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
     low, high = float(values.min()), float(values.max())
-    if low >= 0 and high <= full_scales[-1]:
-        low, high = 0, next(scale for scale in full_scales if scale >= high)
-    return Image.fromarray(((values - low) * (255 / ((high - low) or 1))).round().astype(np.uint8))
+    if low >= -0.1 and high <= 1.1:  # Resampling overshoots a little.
+        low, high = 0, 1 if high > 0.1 else high
+    elif low >= 0 and high < 2**16 and (values == values.round()).all():
+        low, high = 0, next(2**bits - 1 for bits in (8, 10, 12, 14, 16) if high < 2**bits)
+    elif low >= 0:
+        low = 0
+    scaled = (values - low) * (255 / ((high - low) or 1))
+    return Image.fromarray(scaled.round().clip(0, 255).astype(np.uint8))
 
 
 def _on_background(image: Image.Image) -> Image.Image:

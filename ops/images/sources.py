@@ -26,7 +26,7 @@ class SingleImage(Source):
 
 def open_source(location: str | os.PathLike[str]) -> Source:
     text = os.fspath(location)
-    path = Path(text).expanduser().resolve()
+    path = Path(os.path.expanduser(text)).resolve()
     if not path.exists():
         path = Path(from_text(str(path)))
     if text and path.is_dir():

@@ -228,6 +228,7 @@ def _key(name: str) -> str:
 
 def _header_and_rows(text: str, path: Path) -> tuple[list[str], list[list[str]]]:
     """The header is the first row with a `path` cell, under whichever delimiter shows one."""
+    text = text if "\n" in text else text.replace("\r", "\n")
     for delimiter in ",;\t|":
         reader = csv.reader(
             io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
@@ -238,9 +239,16 @@ def _header_and_rows(text: str, path: Path) -> tuple[list[str], list[list[str]]]
                 continue
             body = [row for row in rows[position + 1 :] if row != header]
             if len(header) == 1:  # Lists written by `find` do not quote their commas.
-                return header, [[delimiter.join(row)] for row in body]
+                return header, _whole_lines(text)
             return header, body
     raise InputError(f"{path} has no 'path' column. Add a header row that names one.")
+
+
+def _whole_lines(text: str) -> list[list[str]]:
+    lines = [line.rstrip("\r") for line in text.split("\n") if line.strip()]
+    cells = [next(csv.reader([line]))[0] if line[0] == line[-1] == '"' else line for line in lines]
+    header = [_key(cell) for cell in cells].index("path")
+    return [[cell] for cell in cells[header + 1 :] if _key(cell) != "path"]
 
 
 def _bytes_and_path(cell: pa.Scalar) -> tuple[bytes | None, str | None]:

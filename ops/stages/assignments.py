@@ -8,11 +8,12 @@ import pandas as pd
 
 from covey.ops.clustering.levels import coarser_level, finer_level
 from covey.ops.clustering.scoring import cluster_quality
-from covey.ops.curation.answers import Answers, assignments_table, members_table, model_encoder
+from covey.ops.curation.answers import Answers, assignments_table, members_table
 from covey.ops.curation.continuity import Earlier, reason_to_hold_back
 from covey.ops.curation.corrections import CorrectionLog
 from covey.ops.curation.matching import Changes
 from covey.ops.curation.model import PublishedModel, save_model
+from covey.ops.encoders.embedding import Encoder
 from covey.ops.encoders.spec import SPEC_FILE
 from covey.ops.images.entries import distinct
 from covey.ops.stages.evaluation import evaluate
@@ -53,8 +54,15 @@ def build(run: Run) -> Output:
         "is_new_version": is_new,
         "changes": published.summary if is_new else "",
         "held_back": held_back,
+        "ended_names": _ended_names(run, published) if is_new else "",
     }
     return output
+
+
+def _ended_names(run: Run, version: Version) -> str:
+    names, changes = CorrectionLog(run.collection).wishes().names, version.changes
+    ended = [*changes.get("retired", []), *(old for old, _ in changes.get("merged", []))]
+    return ", ".join(repr(names[cluster]) for cluster in ended if cluster in names)
 
 
 def _publish(
@@ -92,6 +100,9 @@ def _reason_to_hold_back(run: Run, published: Version) -> str:
 
 def clustered(run: Run) -> Output:
     images, embeddings, classifier = map(run.input, ("images", "embeddings", "classifier"))
+    own = None
+    if SPEC_FILE in classifier.files:  # Here, so that they are made again if they were deleted.
+        own = Encoder(classifier.path).embed_new(run.source, images.table()).embedded.vectors
 
     def make(folder: Path) -> Facts:
         hood, ids = neighborhood(run)
@@ -106,12 +117,7 @@ def clustered(run: Run) -> Output:
             },
             ids[hood.rows],
         )
-        centered = hood.centered
-        if SPEC_FILE in classifier.files:
-            encoder = model_encoder(run.input("encoder"), classifier)
-            centered = hood.space.centered(
-                encoder.embed_new(run.source, images.table())[0].vectors[hood.rows]
-            )
+        centered = hood.centered if own is None else hood.space.centered(own[hood.rows])
         save_model(folder, hood.space, final.head, centered, nodes)
         placed = nodes.iloc[hood.node_of]
         placed = placed.assign(near_copy_of=placed.index.where(placed.index != ids)).set_axis(ids)

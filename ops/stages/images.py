@@ -20,7 +20,7 @@ LEAST_SHARE_LEFT = 0.5
 
 
 def build(run: Run) -> Output:
-    repair_published(run.collection)
+    run.news["lost_versions"] = ", ".join(map(str, repair_published(run)))
     images = _scan(run)
     contents = distinct(images)
     _refuse_vanished_source(run, images)

@@ -38,7 +38,7 @@ class Labelling:
     @classmethod
     def load(cls, output: Output, hood: Neighborhood) -> tuple["Labelling", pd.DataFrame]:
         """With the table's rows for the nodes."""
-        arrays = load_file(output.path / HEAD_FILE)
+        arrays = load_file(output.file(HEAD_FILE))
         nodes = output.table().iloc[hood.rows]
         labels = pd.Index(arrays["cluster_ids"]).get_indexer(nodes["cluster"])
         return cls(Head.from_arrays(arrays), arrays["cluster_ids"], labels), nodes

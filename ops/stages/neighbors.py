@@ -52,10 +52,10 @@ def neighborhood(run: Run) -> tuple[Neighborhood, pd.Index]:
         "vectors"
     ]
     if key not in run.neighborhoods:
-        table = pq.read_table(output.path / "neighbors.parquet")
+        table = pq.read_table(output.file("neighbors.parquet"))
         ids = pd.Index(table["image_id"].to_pandas())
         rows, node_of = np.unique(table["original"].to_numpy(), return_inverse=True)
-        space = Space.from_arrays(load_file(output.path / SPACE_FILE))
+        space = Space.from_arrays(load_file(output.file(SPACE_FILE)))
         centered = space.centered(Encoder(run.input("encoder").path).stored(ids[rows]).vectors)
         neighbors, plain, similarities = (column_matrix(table[name])[rows] for name in LISTS)
         lists = node_of[neighbors], node_of[plain], similarities

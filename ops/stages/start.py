@@ -22,8 +22,8 @@ def updated_settings(collection: Collection, changes: Mapping[str, Any]) -> Sett
     values = stored.model_dump() if stored else {}
     if "encoder" in changes and changes["encoder"] not in TRAINED_ENCODERS:
         values = {name: value for name, value in values.items() if name not in TRAINING_ONLY}
-    values |= changes
-    if "source" in changes:
+    values = {name: value for name, value in {**values, **changes}.items() if value is not None}
+    if changes.get("source") is not None:
         from covey.ops.images.sources import open_source
 
         values["source"] = open_source(str(changes["source"])).location

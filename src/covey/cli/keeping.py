@@ -1,9 +1,12 @@
 """The commands that inspect and manage collections and their versions."""
 
+from contextlib import suppress
+
 from covey.cli.printing import counted, local_time, print_table, say
 from covey.ops.curation.schedules import next_run, set_schedule
 from covey.ops.store.addresses import dagster_run_url
 from covey.ops.store.collection import Collection
+from covey.ops.store.outputs import Damaged
 
 
 def list_command() -> None:
@@ -15,9 +18,10 @@ def list_command() -> None:
         if version:
             from covey.ops.curation.answers import Answers
 
-            answers = Answers(collection, version)
-            clusters, images = len(answers.cluster_ids), answers.output.facts["rows"]
-            published = [version.number, images, clusters, local_time(version.created)]
+            published = [version.number, "damaged", "-", local_time(version.created)]
+            with suppress(Damaged):
+                answers = Answers(collection, version)
+                published[1:3] = answers.output.facts["rows"], len(answers.cluster_ids)
         automation = ", ".join(filter(None, [settings.schedule, "watch" * settings.watch]))
         rows.append([collection.name, *published, automation or "-", settings.source])
     if rows:
