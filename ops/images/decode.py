@@ -1,6 +1,7 @@
 """From the bytes of a file to the picture that a person sees."""
 
 import io
+import re
 import struct
 import warnings
 from collections.abc import Iterator
@@ -61,7 +62,7 @@ def measure(file: IO[bytes]) -> tuple[int, int]:
 def decode(data: bytes, at_least: int) -> Image.Image:
     """The first frame as upright 8-bit RGB. A JPEG may come scaled down, to `at_least` a side."""
     with _opened(io.BytesIO(data)) as image:
-        is_deep_color = image.mode in ("RGB", "RGBA") and ";16" in str(getattr(image, "tile", ""))
+        is_deep_color = re.search(r"'(RGB[AX]?|R);16[BLN]'", str(getattr(image, "tile", "")))
         image.draft(None, (at_least, at_least))
         _turn_upright(image)
         if image.mode == "F" or image.mode.startswith("I"):
