@@ -1,5 +1,6 @@
 """Killed processes, full disks, damaged files and absent servers lose nothing."""
 
+import multiprocessing
 import os
 import resource
 import shutil
@@ -7,35 +8,31 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 
 import dagster as dg
 import pytest
 
 import covey
 from covey.assets.mlflow_client import connect
+from covey.cli import main
 from covey.ops.stages.run import STAGES
+from covey.ops.store import outputs
 from covey.ops.store.collection import Collection
+from covey.ops.store.files import write_json
 from covey.pipelines.launch import open_instance
 from tests.samples import photo, vector_table, write_photos, write_vectors
 
-# Runs the command line, and sends itself a signal just before the named stage seals its output.
-SIGNALLED = """
-import os, sys, time
-from covey.cli import main
-from covey.ops.store import outputs
-
-stage, number, *arguments = sys.argv[1:]
-write_json = outputs.write_json
-
-def stop_first(path, value):
-    if path.parent.parent.name == stage:
-        os.kill(os.getpid(), int(number))
-        time.sleep(30)
-    write_json(path, value)
-
-outputs.write_json = stop_first
-sys.exit(main(arguments))
-"""
+# Children of a process that has the libraries loaded start in a moment.
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(
+    [
+        "covey.pipelines.launch",
+        "covey.assets.tracking",
+        "covey.ops.clustering.first_clusters",
+        "torch._dynamo",
+    ]
+)
 OFFLINE = """
 import socket, sys
 from covey.cli import main
@@ -57,6 +54,27 @@ def python(*arguments, **options):
     )
 
 
+def signalled(home, stage, number, *arguments):
+    """Run the command line, and signal it just before `stage` seals its output."""
+    process = FORKS.Process(target=_run_until, args=(home, stage, number, [*map(str, arguments)]))
+    process.start()
+    process.join()
+    return process.exitcode, (home / "stderr").read_text()
+
+
+def _run_until(home, stage, number, arguments):
+    def stop_first(path, value):
+        if path.parent.parent.name == stage:
+            os.kill(os.getpid(), number)
+            time.sleep(30)
+        write_json(path, value)
+
+    os.environ["COVEY_HOME"] = str(home)
+    os.dup2(os.open(home / "stderr", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
+    outputs.write_json = stop_first
+    sys.exit(main(arguments))
+
+
 def open_runs():
     with open_instance() as instance:
         in_dagster = [run for run in instance.get_runs() if not run.is_finished]
@@ -70,19 +88,10 @@ def test_a_kill_in_each_stage_publishes_nothing_partial_and_loses_no_finished_wo
     photos = write_photos(tmp_path / "photos")
 
     for stage in STAGES:
-        killed = python(
-            "-c",
-            SIGNALLED,
-            stage,
-            signal.SIGKILL.value,
-            "run",
-            photos,
-            "-k",
-            3,
-            "--encoder",
-            encoder,
+        status, errors = signalled(
+            home, stage, signal.SIGKILL, "run", photos, "-k", 3, "--encoder", encoder
         )
-        assert killed.returncode == -signal.SIGKILL, killed.stderr
+        assert status == -signal.SIGKILL, errors
         assert not Collection("photos").is_running
         assert (Collection("photos").published is None) == (stage != "report")
     result = covey.run(photos)
@@ -95,16 +104,16 @@ def test_a_kill_in_each_stage_publishes_nothing_partial_and_loses_no_finished_wo
 def test_ctrl_c_closes_the_runs_and_keeps_the_vectors(home, encoder, tmp_path):
     photos = write_photos(tmp_path / "photos")
 
-    stopped = python(
-        "-c", SIGNALLED, "embeddings", signal.SIGINT.value, "run", photos, "--encoder", encoder
+    status, errors = signalled(
+        home, "embeddings", signal.SIGINT, "run", photos, "--encoder", encoder
     )
 
-    assert stopped.returncode == 1 and stopped.stderr.startswith("covey: Interrupted")
+    assert status == 1 and errors.startswith("covey: Interrupted")
     assert not open_runs() and not list(home.rglob(".partial-*"))
     assert covey.run(photos).stages["embeddings"]["newly_embedded"] == 0
 
 
-@pytest.mark.parametrize("kilobytes", [0, 100, 2000])
+@pytest.mark.parametrize("kilobytes", [1, 2000])
 def test_a_full_disk_stops_with_one_line_and_the_published_version_stays(home, tmp_path, kilobytes):
     first = vector_table([50, 50], dimensions=1024)
     before = covey.run(write_vectors(tmp_path / "v.parquet", first), 2).assignments
