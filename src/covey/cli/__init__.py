@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import io
 import os
 import signal
 import sys
@@ -21,6 +22,8 @@ def main(argv: list[str] | None = None) -> int:
     # A shell's background jobs inherit an ignored SIGINT. A plain kill should tidy up too.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may be in any script, and a locale not.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         getattr(importlib.import_module(f"covey.cli.{module}"), f"{command}_command")(**options)
         sys.stdout.flush()
