@@ -57,7 +57,10 @@ class _PairTest:
         self.spacing = self._in_blocks(self._distance, np.arange(len(vectors)), neighbors[:, rank])
         self.usual_spacing = np.median(self.spacing)
         # The mean distance between any two, since each encoder has its own scale.
-        self.breadth = 1 - np.square(unit(vectors[:: 1 + len(vectors) // 5000]).mean(axis=0)).sum()
+        some = np.arange(0, len(vectors), 1 + len(vectors) // 5000)
+        self.breadth = 1 - np.square(unit(vectors[some]).mean(axis=0)).sum()
+        if self.sketches is not None:  # All digits of one kind share a layout. Few photos do.
+            self.usual_change = np.median(self._compare_sketches(some, neighbors[some, rank])[0])
 
     def __call__(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return self._in_blocks(self._is_near, first, second).astype(bool)
@@ -79,16 +82,22 @@ class _PairTest:
         distance = self._distance(first, second)
         if self.sketches is None:
             return distance <= min(0.01, 0.05 * self.usual_spacing) + 1e-9
-        a, b = (self.sketches[rows].reshape(len(rows), 64, 3) / 255 for rows in (first, second))
-        recolored = np.abs(a.mean(axis=1) - b.mean(axis=1)).max(axis=1)
-        contrast = a.var(axis=1).mean(axis=1) + b.var(axis=1).mean(axis=1)
-        # 0 for the same layout of light and dark, and about 1 for unrelated ones.
-        changed = (a - b).var(axis=1).mean(axis=1) / (contrast + 1e-5)
+        changed, recolored = self._compare_sketches(first, second)
         resaved = (changed <= 0.005) & (recolored <= 0.02) & (distance <= 0.3)
         # Catalog shots of different products are close too, but no closer than all their kind.
         spacing = np.minimum(self.spacing[first], self.spacing[second])
-        stands_out = (changed <= 0.15) & (
-            distance <= np.minimum(0.12 * self.breadth, 0.25 * spacing)
-        )
-        long_burst = (changed <= 0.03) & (distance <= 0.04 * self.breadth)
+        stands_out = distance <= np.minimum(0.12 * self.breadth, 0.25 * spacing)
+        stands_out &= changed <= min(0.15, 0.2 * self.usual_change)
+        # In a long burst nothing stands out, since all the neighbors are its other frames.
+        long_burst = (changed <= 0.03) & (np.maximum(distance, spacing) <= 0.04 * self.breadth)
         return resaved | ((recolored <= 0.12) & (stands_out | long_burst))
+
+    def _compare_sketches(
+        self, first: np.ndarray, second: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """How the layouts differ, from 0 to about 1 for unrelated ones, and how the colors do."""
+        assert self.sketches is not None
+        a, b = (self.sketches[rows].reshape(len(rows), 64, 3) / 255 for rows in (first, second))
+        contrast = a.var(axis=1).mean(axis=1) + b.var(axis=1).mean(axis=1)
+        changed = (a - b).var(axis=1).mean(axis=1) / (contrast + 1e-5)
+        return changed, np.abs(a.mean(axis=1) - b.mean(axis=1)).max(axis=1)

@@ -58,7 +58,7 @@ class Answers:
     def members(self) -> pd.DataFrame:
         """One row per distinct image, by id, with MEMBER_COLUMNS."""
         path = self.output.path / "members.parquet"
-        members = _stored_members(path, file_stamp(os.fsencode(path))).copy(deep=False)
+        members = _stored_members(self.output.path, file_stamp(os.fsencode(path))).copy(deep=False)
         members["cluster"] = self.log.apply(members["cluster"], self.version.corrections)
         members.loc[members["reason"].notna(), "cluster"] = -1
         moved = members.index.get_indexer(pd.Index(self.wishes.pins, dtype="str"))
@@ -120,9 +120,9 @@ class Answers:
 
 
 @lru_cache(maxsize=2)
-def _stored_members(path: Path, stamp: str | None) -> pd.DataFrame:
+def _stored_members(folder: Path, stamp: str | None) -> pd.DataFrame:
     """Kept for the next edit: reading and hashing the ids would be most of its time."""
-    return pd.read_parquet(path)
+    return Output.open(folder).table("members")
 
 
 def model_encoder(encoder: Output, classifier: Output) -> HoldingEncoder:
