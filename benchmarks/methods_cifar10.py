@@ -1,7 +1,7 @@
 """SimCLR, SCAN and SPICE from scratch on `cifar10-train`, scored on `cifar10-test`.
 
 python -m benchmarks.methods_cifar10           for a GPU
-python -m benchmarks.methods_cifar10 --short   a small network and a few epochs, for a CPU
+python -m benchmarks.methods_cifar10 --short   5,000 images, a small network and a few epochs
 
 It needs neither Dagster nor MLflow. If it is stopped, the same command carries on from its last
 checkpoint.
@@ -33,9 +33,9 @@ CONFIG = Path(__file__).parent.parent / "configs" / "cifar10-20-minutes.yaml"
 SHORT = {
     "network": "small-cnn",
     "tuning": {
-        "simclr": {"epochs": 6, "batch_size": 128},
-        "scan": {"epochs": 1},
-        "fixmatch": {"epochs": 1},
+        "simclr": {"epochs": 10, "batch_size": 128},
+        "scan": {"epochs": 2},
+        "fixmatch": {"epochs": 2},
     },
 }
 TITLES = {"clusters": "SimCLR + SCAN", "classifier": "+ SPICE retraining"}
@@ -60,9 +60,10 @@ def main() -> None:
     parser.add_argument("--config", default=CONFIG, help="other settings, such as a paper's")
     options = parser.parse_args()
     given = read_config(options.config) | (SHORT if options.short else {})
-    settings = validated({**given, "source": str(set_file("cifar10-train"))})
+    name = "cifar10-train-tail" if options.short else "cifar10-train"
+    settings = validated({**given, "source": str(set_file(name))})
     started, outputs, rows = time.monotonic(), {}, {}
-    for output, _ in build_stages("methods-cifar10", settings):
+    for output, _ in build_stages(f"methods-{name}", settings):
         outputs[output.stage] = output
         minutes = (time.monotonic() - started) / 60
         print(f"{output.stage}: {'reused' if output.reused else 'made'}, at {minutes:.1f} minutes")

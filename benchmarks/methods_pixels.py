@@ -2,7 +2,7 @@
 
 python -m benchmarks.methods_pixels [CASE...]
 
-The cases that start from SimCLR share one run of it, and each is charged its time in full.
+The cases that start from 20 epochs of SimCLR share one run of it, and each pays for it in full.
 With OMP_NUM_THREADS=1, CPU seconds bound the wall time on idle cores.
 """
 
@@ -23,12 +23,15 @@ from covey.ops.store.files import read_json, write_json
 from covey.ops.store.home import home
 
 OWN_RESULT = {"retraining": "none"}
+# About as many views as the other encoders get by default. SimCLR's own default is five times this.
+SIMCLR = {"encoder": "simclr", "epochs": 20}
 CASES = {
     "default-chain": {"encoder": "simclr"},
-    "self-labelling": {"encoder": "simclr", "retraining": "self-labelling"},
-    **{name: {"encoder": name, **OWN_RESULT} for name in ("simclr", "swav", "sela", "deepcluster")},
+    "self-labelling": {**SIMCLR, "retraining": "self-labelling"},
+    "simclr": {**SIMCLR, **OWN_RESULT},
+    **{name: {"encoder": name, **OWN_RESULT} for name in ("swav", "sela", "deepcluster")},
     **{
-        name: {"encoder": "simclr", "method": name, "train_on": "pixels", **OWN_RESULT}
+        name: {**SIMCLR, "method": name, "train_on": "pixels", **OWN_RESULT}
         for name in ("kmeans", "scan", "spice")
     },
     **{

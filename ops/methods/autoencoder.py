@@ -9,16 +9,23 @@ from torch.nn import functional as F
 from covey.ops.training.loop import Method
 from covey.ops.training.views import Views
 
-LARGEST_SIDE = 32
+TARGET_SIDE = 16
 DROPOUT = 0.2
 
 
 def reconstruction_target(views: Views, rows: Tensor) -> Tensor:
     """The plain view as one row each. A dense decoder can draw only a small image."""
     plain = views.draw(rows, "plain")
-    if views.on_pixels and plain.shape[-1] > LARGEST_SIDE:
-        plain = F.adaptive_avg_pool2d(plain, LARGEST_SIDE)
-    return plain.flatten(1)
+    if not views.on_pixels:
+        return plain
+    small = F.adaptive_avg_pool2d(plain, TARGET_SIDE).flatten(1)
+    # Else most of the squared error is brightness, and so are the clusters.
+    return F.rms_norm(small, small.shape[1:], eps=1e-4)
+
+
+def training_view(views: Views, rows: Tensor) -> Tensor:
+    """The papers change nothing, but a convolutional network then learns only to copy."""
+    return views.draw(rows, "contrastive" if views.on_pixels else "plain")
 
 
 def squared_distance(first: Tensor, second: Tensor) -> Tensor:
@@ -47,7 +54,7 @@ class Autoencoder(Method):
         )
 
     def losses(self, views: Views, rows: Tensor) -> dict[str, Tensor]:
-        drawn = self.decoder(self.encoder(self.backbone(views.draw(rows, "weak"))))
+        drawn = self.decoder(self.encoder(self.backbone(training_view(views, rows))))
         return {"loss": F.mse_loss(drawn.float(), reconstruction_target(views, rows))}
 
 
@@ -61,7 +68,7 @@ class LayerPair(Method):
 
     def losses(self, views: Views, rows: Tensor) -> dict[str, Tensor]:
         with torch.set_grad_enabled(self.is_first):
-            inputs = self.before(self.backbone(views.draw(rows, "weak")))
+            inputs = self.before(self.backbone(training_view(views, rows)))
         target = reconstruction_target(views, rows) if self.is_first else inputs.float()
         hidden = self.encoder(inputs if self.is_first else F.dropout(inputs, DROPOUT))
         return {"loss": F.mse_loss(self.decoder(F.dropout(hidden, DROPOUT)).float(), target)}

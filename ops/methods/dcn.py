@@ -5,7 +5,12 @@ from torch import Tensor
 
 from covey.ops.clustering.proposals import kmeans
 from covey.ops.devices import mixed_precision
-from covey.ops.methods.autoencoder import Autoencoder, reconstruction_target, squared_distance
+from covey.ops.methods.autoencoder import (
+    Autoencoder,
+    reconstruction_target,
+    squared_distance,
+    training_view,
+)
 from covey.ops.methods.tuning import DCNTuning
 from covey.ops.training.loop import Clustering, drawn_seed
 from covey.ops.training.views import Views
@@ -56,7 +61,7 @@ class DCN(Clustering):
             self.labels(views)
 
     def losses(self, views: Views, rows: Tensor) -> dict[str, Tensor]:
-        codes = self.codes(views.draw(rows, "weak"))
+        codes = self.codes(training_view(views, rows))
         inputs, drawn = reconstruction_target(views, rows), self.decoder(codes).float()
         return dcn_loss(inputs, drawn, codes, self.centers[self.assigned[rows]], self.weight)
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from covey.ops.clustering.proposals import kmeans
-from covey.ops.methods.autoencoder import Autoencoder
+from covey.ops.methods.autoencoder import Autoencoder, training_view
 from covey.ops.methods.tuning import DECTuning
 from covey.ops.training.loop import Clustering, drawn_seed
 from covey.ops.training.views import Views
@@ -59,5 +59,5 @@ class DEC(Clustering):
         self.last_labels.copy_(labels)
 
     def losses(self, views: Views, rows: Tensor) -> dict[str, Tensor]:
-        loss = dec_loss(self.logits(views.draw(rows, "weak")), self.target[rows])
+        loss = dec_loss(self.logits(training_view(views, rows)), self.target[rows])
         return {"loss": loss, "changed_share": self.changed_share}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from covey.ops.devices import device
 from covey.ops.errors import InputError
-from covey.ops.methods.tuning import Tuning
+from covey.ops.methods.tuning import Decay, Tuning
 from covey.ops.training.loop import Method, Schedule
 
 PRESET_EFFORT = {"fast": 0.25, "default": 1.0, "best": 1.0}
@@ -21,6 +21,7 @@ class Budget:
     learning_rate: float
     passes: int
     most_images: float
+    decay: Decay = "cosine"
 
 
 ON_VECTORS = {
@@ -35,14 +36,15 @@ ON_VECTORS = {
 ON_PIXELS = {
     "swav": Budget(128, 3e-3, 60, 1.5e5),
     "sela": Budget(128, 3e-3, 60, 3e5),
-    "deepcluster": Budget(128, 3e-3, 60, 2.5e5),
+    # Its classifier starts anew each epoch, and could learn nothing at a decayed rate.
+    "deepcluster": Budget(128, 2e-3, 60, 2.5e5, "constant"),
     "scan": Budget(128, 1e-3, 10, 5e4),
     "spice": Budget(128, 5e-3, 100, 1e5),
     "cc": Budget(128, 3e-3, 60, 2e5),
     "pica": Budget(256, 1e-3, 60, 2e5),
-    "dccm": Budget(128, 5e-4, 60, 2e5),
-    "autoencoder": Budget(128, 1e-3, 30, 1e5),
-    "dec": Budget(256, 1e-4, 20, 1e5),
+    "dccm": Budget(128, 1e-3, 60, 3e5),
+    "autoencoder": Budget(128, 1e-3, 30, 1.5e5),
+    "dec": Budget(256, 1e-4, 20, 5e4),
     "dcn": Budget(256, 1e-4, 20, 5e4),
 }
 
@@ -58,9 +60,11 @@ def pixel_schedule(
     budget, on_gpu = ON_PIXELS[name], device().type == "cuda"
     if is_published:
         batch_size, passes, most_images = (128, 20, 1e6) if on_gpu else (32, 5, 6e3)
-        budget = Budget(batch_size, budget.learning_rate, passes, most_images)
+        budget = replace(budget, batch_size=batch_size, passes=passes, most_images=most_images)
     elif on_gpu:
-        budget = Budget(256, budget.learning_rate, GPU_EFFORT * budget.passes, 25e6)
+        budget = replace(
+            budget, batch_size=256, passes=GPU_EFFORT * budget.passes, most_images=25e6
+        )
     effort = PRESET_EFFORT[preset]
     budget = replace(
         budget, passes=math.ceil(effort * budget.passes), most_images=effort * budget.most_images
@@ -113,5 +117,6 @@ def _schedule(
         budget.learning_rate,
         backbone_rate,
         weight_decay,
+        decay=budget.decay,
     )
     return tuned(schedule, tuning, count)
