@@ -6,6 +6,8 @@ from typing import NoReturn
 
 SOURCE_HELP = "a folder, a .parquet or .csv file, or the name of a torchvision data set"
 CLUSTER_HELP = "a cluster's id or name"
+METHOD_NAMES = "scan, kmeans, spice, cc, pica, dccm, dec or dcn"
+ENCODER_NAMES = "simclr, swav, sela, deepcluster, or scratch for the method to train"
 AddCommand = Callable[..., ArgumentParser]
 
 
@@ -29,6 +31,7 @@ def parser() -> ArgumentParser:
         return command
 
     _running(add)
+    _comparing(add)
     _correcting(add)
     _exporting(add)
     _keeping(add)
@@ -43,8 +46,8 @@ def _running(add: AddCommand) -> None:
     run.add_argument("source", metavar="SOURCE", nargs="?", help=SOURCE_HELP)
     run.add_argument("--name", help="the collection (default: from the source's name)")
     run.add_argument("-k", dest="n_clusters", metavar="N|auto", help="clusters (default: auto)")
-    _encoder_options(run, "a timm name, an encoder's folder, or simclr to train one")
-    run.add_argument("--method", metavar="M", help="how first clusters are found (default: scan)")
+    _encoder_options(run, f"a timm name, an encoder's folder, or one to train: {ENCODER_NAMES}")
+    _method_options(run)
     run.add_argument("--labels", metavar="COLUMN|folders", help="true labels, for scoring only")
     run.add_argument("--seed", metavar="N", help="the same seed gives the same result")
     run.add_argument(
@@ -76,6 +79,26 @@ def _running(add: AddCommand) -> None:
 def _encoder_options(command: ArgumentParser, kinds: str) -> None:
     command.add_argument("--encoder", metavar="E", help=f"{kinds} (default: DINOv2-S)")
     command.add_argument("--preset", metavar="fast|default|best", help="speed against accuracy")
+
+
+def _method_options(run: ArgumentParser) -> None:
+    run.add_argument("--method", metavar="M", help=f"{METHOD_NAMES} (default: scan)")
+    run.add_argument(
+        "--train-on", metavar="embeddings|pixels", help="pixels trains the network, as papers do"
+    )
+    run.add_argument("--retraining", metavar="R", help="fixmatch (default), self-labelling or none")
+    for flag, change in {"color": "changing color", "orientation": "mirroring"}.items():
+        text = f"train without {change}, if that carries the meaning"
+        run.add_argument(f"--keep-{flag}", action=BooleanOptionalAction, help=text)
+
+
+def _comparing(add: AddCommand) -> None:
+    compare = add("comparing", "compare", "try methods on the embeddings; publishes nothing")
+    compare.add_argument("--methods", metavar="M", nargs="+", help=f"{METHOD_NAMES} (default: all)")
+    compare.add_argument("-k", dest="n_clusters", metavar="N", help="default: as published")
+    compare.add_argument("--seed", metavar="N", help="default: the collection's")
+    compare.add_argument("--out", metavar="FILE", help="write the table as .parquet or .csv")
+    compare.add_argument("--plot", metavar="FILE", help="draw the plot as .png, .svg or .pdf")
 
 
 def _correcting(add: AddCommand) -> None:

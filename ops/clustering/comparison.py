@@ -1,0 +1,49 @@
+"""Several methods on one neighborhood, judged without labels."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import adjusted_rand_score
+
+from covey.ops.clustering.first_clusters import find_clusters
+from covey.ops.clustering.neighborhood import Neighborhood
+from covey.ops.clustering.scoring import cluster_quality
+from covey.ops.settings import Settings
+from covey.ops.training.loop import Diverged
+
+
+@dataclass(frozen=True)
+class Comparison:
+    table: (
+        pd.DataFrame
+    )  # A row for each method. One that diverged has only `seconds` and `failure`.
+    agreement: pd.DataFrame  # The ARI of each pair of methods.
+    labels: pd.DataFrame  # A column for each method that finished, and a row for each image id.
+
+
+def compare_methods(
+    hood: Neighborhood, ids: pd.Index, settings: Settings, methods: list[str]
+) -> Comparison:
+    """Each method's own result, before retraining. `ids` name the neighborhood's vectors."""
+    rows: dict[str, dict[str, object]] = {}
+    labels = pd.DataFrame(index=ids)
+    for method in methods:
+        started = time.perf_counter()
+        try:
+            found = find_clusters(hood, settings.model_copy(update={"method": method}))
+        except Diverged as error:
+            rows[method] = {"seconds": time.perf_counter() - started, "failure": str(error)}
+            continue
+        rows[method] = {
+            "seconds": time.perf_counter() - started,
+            "quality": cluster_quality(hood, found.labels)[1],
+            "score": found.facts["score"],
+        }
+        labels[method] = found.labels[hood.node_of]
+    agreement = labels.corr(adjusted_rand_score)
+    columns = ["seconds", "quality", "score", "agreement", "failure"]
+    table = pd.DataFrame.from_dict(rows, orient="index").reindex(columns=columns)
+    table["agreement"] = agreement.mask(np.eye(len(agreement), dtype=bool)).mean()
+    return Comparison(table.rename_axis("method"), agreement, labels)
