@@ -155,6 +155,20 @@ def test_a_file_that_changed_since_the_run_is_left_out_with_a_warning(photos, cl
     assert len(ImageFolder(tmp_path / "out")) == FILES - 2
 
 
+@pytest.mark.parametrize("links", [False, True])
+@pytest.mark.parametrize(("changed", "kept"), [("1", "copy"), ("copy", "1")])
+def test_of_two_copies_only_the_one_that_changed_is_left_out(
+    photos, tmp_path, changed, kept, links
+):
+    photo("yellow", 0).save(photos / f"red/{changed}.png")
+
+    exported = covey.Curator("photos").export(tmp_path / "out", links=links)
+
+    assert list(exported.missing) == [f"red/{changed}.png"]
+    place = exported.table.set_index("path")["exported_as"][f"red/{kept}.png"]
+    assert (tmp_path / "out" / place).read_bytes() == (photos / f"red/{kept}.png").read_bytes()
+
+
 def test_vectors_cannot_become_folders(cli, tmp_path):
     cli("run", write_vectors(tmp_path / "given.parquet", vector_table([20, 20])), "-k", 2)
 

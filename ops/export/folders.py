@@ -1,6 +1,7 @@
 """A folder for each cluster, as torchvision's `ImageFolder` reads them."""
 
 import io
+import itertools
 import os
 import shutil
 from collections import defaultdict
@@ -60,19 +61,26 @@ def write_folders(
         raise InputError(f"The images are inside {source.location}, not files. Leave out --links.")
     digits = len(str(max(answers.cluster_ids, default=0)))
     names: dict[int, UniqueNames] = defaultdict(UniqueNames)
+    # Each file is checked on its own: of two copies, one may have changed or gone.
+    is_file = images["file"].notna()
+    keys = images["image_id"].mask(is_file, images.index.astype("str").to_series(images.index))
+    own = (read for _, read in source.readers(images[is_file]))
+    readers = itertools.chain(
+        zip(keys[is_file], own, strict=True), source.readers(distinct(images[~is_file]))
+    )
     rows_of = defaultdict(list)
-    for row in table.assign(file=images["file"]).itertuples():
-        rows_of[row.image_id].append(row)
+    for row in table.assign(file=images["file"], key=keys).itertuples():
+        rows_of[row.key].append(row)
     exported, failures = {}, dict[str, str]()
-    contents = read_each(source.readers(distinct(images)), _loadable, failures)
+    contents = read_each(readers, _loadable, failures)
     with progress_bar("Exporting", len(rows_of), "image") as bar:
-        for image_id, (data, suffix, is_converted) in contents:
-            for row in rows_of[image_id]:
+        for key, (data, suffix, is_converted) in contents:
+            for row in rows_of[key]:
                 title = safe_name(answers.wishes.names.get(row.cluster, ""))
                 subfolder = f"{row.cluster:0{digits}}{title and '-'}{title}"
                 name = names[row.cluster].claim(*_name_parts(row.path, suffix, is_converted))
                 (folder / subfolder).mkdir(exist_ok=True)
-                if links and not is_converted and os.path.isfile(row.file):
+                if links and not is_converted:
                     (folder / subfolder / name).symlink_to(os.fsdecode(row.file))
                 else:
                     with (folder / subfolder / name).open("xb") as file:
@@ -80,7 +88,7 @@ def write_folders(
                 exported[row.Index] = f"{subfolder}/{name}"
             bar.update()
     missing = table[~table.index.isin(list(exported))]
-    reasons = (failures.get(image_id, "its row has gone") for image_id in missing["image_id"])
+    reasons = (failures.get(key, "its row has gone") for key in keys[missing.index])
     return pd.Series(exported, dtype="str"), dict(zip(missing["path"], reasons, strict=True))
 
 
