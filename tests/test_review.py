@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 
+import numpy as np
 import pandas as pd
 import pytest
 import requests
@@ -17,8 +18,10 @@ import covey
 from covey.assets.mlflow_client import connect
 from covey.ops.curation import edits
 from covey.ops.curation.answers import Answers
+from covey.ops.report.record import notices
 from covey.ops.store.collection import Collection
 from covey.pipelines.launch import launch, open_instance
+from covey.review.reclustering import outcome_of
 from covey.review.routes import application
 from tests import messy
 from tests.messy import BLUE, GREEN, MARKUP, RED, cluster_of
@@ -206,6 +209,21 @@ def test_a_failed_run_says_why(photos, served):
     assert activity["outcome"].startswith("The run failed. The source")
 
 
+def test_a_run_that_was_held_back_says_so_and_how_to_go_on(cli, tmp_path):
+    ours = vector_table([30, 30, 30, 30, 0, 0, 0])
+    family = np.float32(2 * np.random.default_rng(0).standard_normal(64))
+    ours["embedding"] = list(np.stack(ours["embedding"]) + family)
+    source = write_vectors(tmp_path / "given.parquet", ours)
+    covey.run(source, 4)
+    write_vectors(source, ours, vector_table([0, 0, 0, 0, 120, 120, 120], seed=1))
+
+    printed = cli("run", "--name", "given")
+
+    outcome = outcome_of(printed.out, printed.err)
+    assert outcome.startswith("given version 2") and "was held back: it packs" in outcome
+    assert notices(Answers(Collection("given")))[-1].endswith("covey run --name given --retrain")
+
+
 def test_other_hosts_and_origins_are_refused(photos, served):
     rename = {"kind": "rename", "cluster": 0, "text": "taken"}
     address = f"{served.photos}/api/edits"
@@ -246,6 +264,37 @@ def test_only_the_collections_images_are_served(photos, served):
         assert get(name).status_code == 404
 
 
+def test_a_picture_is_served_while_any_copy_of_it_is_left(photos, served):
+    address = f"{served.photos}/pictures/small/{table()['image_id']['red/copy.png']}"
+
+    (photos / "red/1.png").unlink()
+    assert requests.get(address).status_code == 200
+    (photos / "red/copy.png").unlink()
+    assert requests.get(address).status_code == 404
+
+
+def test_a_collection_that_was_deleted_and_made_again_is_shown_afresh(photos, served, tmp_path):
+    requests.get(f"{served.photos}/api/overview")
+    shutil.rmtree(Collection("photos").path)
+
+    covey.run(write_vectors(tmp_path / "photos.parquet", vector_table([20, 20])), 2)
+
+    assert requests.get(f"{served.photos}/api/overview").json()["data"]["files"] == 40
+
+
+def test_select_all_takes_images_that_are_not_loaded_yet(photos, served, watched):
+    watched.set_viewport_size({"width": 500, "height": 500})
+    watched.goto(f"{served.photos}/#/cluster/0")
+
+    for target, said in {0: "Kept {} image(s) in", 2: "Moved {} image(s) to"}.items():
+        watched.get_by_role("button", name="Select all").click()
+        watched.get_by_role("button", name="Move to").click()
+        watched.keyboard.type(f"{target}\n")
+        expect(watched.locator("#toast")).to_have_text(f"{said.format(GREEN)} cluster {target}.")
+
+    expect(watched.locator("main")).to_contain_text(f"{GREEN + BLUE} images, from typical")
+
+
 def test_pictures_come_from_inside_a_parquet_source(photos, served, tmp_path, encoder):
     files = sorted(photos.glob("blue/*.png"))
     cells = [{"bytes": file.read_bytes(), "path": file.name} for file in files]
@@ -281,4 +330,4 @@ def test_bad_requests_are_explained_and_change_nothing(photos, served):
 
     for answer in (*edited, *read, elsewhere):
         assert (answer.status_code, list(answer.json())) == (400, ["error"])
-    assert requests.get(f"{served.photos}/api/activity").json()["state"] == [1, 1]
+    assert requests.get(f"{served.photos}/api/activity").json()["state"][:2] == [1, 1]

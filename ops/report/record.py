@@ -26,7 +26,8 @@ def notices(answers: Answers) -> list[str]:
     if answers.version.outcome == "held_back":
         said.append(
             "The new clustering was held back. "
-            f"The model of version {answers.version.model} stays and has placed the new images."
+            f"The model of version {answers.version.model} stays and has placed the new images. "
+            f"To publish it anyway: covey run --name {answers.collection.name} --retrain"
         )
     return said
 

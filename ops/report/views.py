@@ -14,6 +14,7 @@ from covey.ops.report.attention import alike_clusters, doubtful_images
 from covey.ops.report.catalog import Catalog, File
 from covey.ops.report.grouping import Grouping
 from covey.ops.report.record import Json
+from covey.ops.store.versions import Version
 
 TYPICAL, BORDERLINE = 4, 4  # On a card.
 NEIGHBORS = 12
@@ -39,7 +40,7 @@ class Views:
         quality, in_force = record.qualities(answers), answers.log.in_force()
         return {
             "name": answers.collection.name,
-            "state": [version.number, len(answers.log)],
+            "state": state_of(version, len(answers.log)),
             "version": version.model_dump(include={"number", "created", "previous", "changes"}),
             "has_pictures": self.catalog.has_pictures,
             "files": len(self.catalog),
@@ -187,6 +188,11 @@ class Views:
         if cluster not in self.grouping.clusters:
             raise InputError("There is no such cluster. It may have been merged into another.")
         return self.grouping.clusters[cluster]
+
+
+def state_of(version: Version, corrections: int) -> list[int | str]:
+    """With the date, since a collection that is deleted and made again counts from 1 again."""
+    return [version.number, corrections, version.created]
 
 
 def _files(rows: np.ndarray) -> list[File]:

@@ -239,7 +239,8 @@ async function unknownView(_, atLeast) {
   const all =
     canEdit && total > 0 && button("Select all", () => selectAll("unknown"), { key: "a" });
   const about =
-    "New images that are like nothing in the model. Re-clustering gives each a cluster.";
+    "New images that are like nothing in the model. " +
+    "Re-clustering gives each a cluster, unless its result is held back.";
   return [
     h(".heading", h("h1", "Unknown"), all),
     total ? [note(about), element] : nothing("No image is unknown."),

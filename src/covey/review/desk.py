@@ -11,7 +11,7 @@ from covey.ops.curation.answers import Answers
 from covey.ops.curation.corrections import Correction, CorrectionLog
 from covey.ops.errors import InputError
 from covey.ops.report.catalog import Catalog
-from covey.ops.report.views import Views
+from covey.ops.report.views import Views, state_of
 from covey.ops.store.collection import Collection
 from covey.review.pictures import Pictures
 from covey.review.reclustering import Reclustering
@@ -38,16 +38,16 @@ class Desk:
         self._lock = threading.Lock()
 
     @property
-    def state(self) -> list[int]:
+    def state(self) -> list[int | str]:
         """Changes with every version and correction, whoever makes it."""
         entries = sum(1 for _ in (self.collection.path / "corrections").glob("[0-9]*.json"))
-        return [self.collection.require_published().number, entries]
+        return state_of(self.collection.require_published(), entries)
 
     @property
     def views(self) -> Views:
         with self._lock:
             last = self._views
-            if last and self.state == [last.answers.version.number, len(last.answers.log)]:
+            if last and self.state == state_of(last.answers.version, len(last.answers.log)):
                 return last
             answers = Answers(self.collection)
             if last and last.answers.version == answers.version:
@@ -80,6 +80,9 @@ class Desk:
         """What was done, and the cluster that the images went to."""
         correction = self._apply(edit)
         self.refresher.ask()
+        if edit.kind == "move" and set(correction.before.values()) == {correction.cluster}:
+            kept = f"kept {len(correction.before)} image(s) in cluster {correction.cluster}"
+            return {"text": kept, "cluster": correction.cluster}
         if edit.kind == "undo":
             returned_to = next(iter(correction.sources), correction.cluster)
             return {"text": f"took back: {correction}", "cluster": returned_to}

@@ -33,10 +33,18 @@ class Pictures:
         self._expected.extendleft(reversed(ids))
 
     def jpeg(self, image_id: str, size: str) -> bytes | None:
-        """None unless the id is one of the version's images, and its file is unchanged."""
+        """None unless the id is one of the version's images, and a file of it is unchanged."""
         row = self._catalog.row_of(image_id)
         if row is None or size not in SIDES or not self._catalog.has_pictures:
             return None
+        if data := self._encoded(image_id, row, size):
+            return data
+        # Whoever tidies the duplicates may well delete the first file and keep a copy.
+        catalog = self._catalog
+        copies = np.flatnonzero(catalog.is_copy & (catalog.member == catalog.member[row])).tolist()
+        return next(filter(None, (self._encoded(image_id, copy, size) for copy in copies)), None)
+
+    def _encoded(self, image_id: str, row: int, size: str) -> bytes | None:
         with contextlib.suppress(Unreadable, InputError):
             if read := self._reader(image_id, row):
                 side = SIDES[size]

@@ -63,7 +63,7 @@ class Reclustering:
                 self._run_id = claimant
         with self._lock:
             failed = f"The run failed. {last_line(errors)}"
-            self._outcome = failed if process.returncode else printed.partition("\n")[0]
+            self._outcome = failed if process.returncode else outcome_of(printed, errors)
             self._process = None
 
     def _claimant(self) -> str | None:
@@ -71,3 +71,9 @@ class Reclustering:
         with contextlib.suppress(FileNotFoundError):  # It may end as we look.
             return read_json(self.collection.path / "running.json", {}).get("dagster")
         return None
+
+
+def outcome_of(printed: str, errors: str) -> str:
+    """A run's first line and its warnings, without which one that was held back seems idle."""
+    warnings = [line for line in errors.splitlines() if line.startswith("Warning: ")]
+    return " ".join([printed.partition("\n")[0], *warnings])
