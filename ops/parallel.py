@@ -3,9 +3,13 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from typing import TypeVar
 
 from joblib import cpu_count
+from threadpoolctl import threadpool_limits
+
+SMALL_WORK = 500_000
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -25,3 +29,9 @@ def in_threads(work: Callable[[Item], Answer], items: Iterable[Item]) -> Iterato
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def threads_for(rows: int, n_clusters: int) -> AbstractContextManager[object]:
+    """One thread for small clustering work. Its thousands of tiny steps gain little from more,
+    and each would wait for a thread that another program has pushed off its core."""
+    return threadpool_limits(1 if rows * n_clusters <= SMALL_WORK else None)

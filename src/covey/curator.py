@@ -102,6 +102,7 @@ class Curator:
 
         pruned = upkeep.prune(self.collection, keep)
         drop_pruned_models(self.collection)
+        self.refresh()
         return pruned
 
     def refresh(self) -> None:
