@@ -63,7 +63,9 @@ class DCN(Clustering):
     def losses(self, views: Views, rows: Tensor) -> dict[str, Tensor]:
         codes = self.codes(training_view(views, rows))
         inputs, drawn = reconstruction_target(views, rows), self.decoder(codes).float()
-        return dcn_loss(inputs, drawn, codes, self.centers[self.assigned[rows]], self.weight)
+        # Both terms are sums. At the paper's weight of 1, a wide input drowns out the clusters.
+        weight = self.weight or inputs.shape[1] / codes.shape[1]
+        return dcn_loss(inputs, drawn, codes, self.centers[self.assigned[rows]], weight)
 
     def after_step(self, views: Views, rows: Tensor) -> None:
         with mixed_precision(views.on_pixels):

@@ -79,7 +79,7 @@ class DECTuning(Tuning):
 
 
 class DCNTuning(Tuning):
-    clustering_weight: PositiveFloat = 1
+    clustering_weight: PositiveFloat | None = None
 
 
 class RetrainingTuning(Tuning):

@@ -30,7 +30,7 @@ ON_VECTORS = {
     "pica": Budget(256, 1e-2, 100, 1.5e5),
     "dccm": Budget(256, 1e-3, 100, 1.5e5),
     "autoencoder": Budget(256, 1e-3, 30, 1e5),
-    "dec": Budget(256, 1e-4, 20, 5e4),
+    "dec": Budget(256, 3e-4, 20, 1.5e5),
     "dcn": Budget(256, 1e-4, 20, 5e4),
 }
 ON_PIXELS = {
