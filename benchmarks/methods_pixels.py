@@ -27,6 +27,7 @@ OWN_RESULT = {"retraining": "none"}
 SIMCLR = {"encoder": "simclr", "epochs": 20}
 CASES = {
     "default-chain": {"encoder": "simclr"},
+    "equal-sizes": {"encoder": "simclr", "sizes": "equal"},
     "self-labelling": {**SIMCLR, "retraining": "self-labelling"},
     "simclr": {**SIMCLR, **OWN_RESULT},
     **{name: {"encoder": name, **OWN_RESULT} for name in ("swav", "sela", "deepcluster")},
