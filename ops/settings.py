@@ -176,7 +176,9 @@ def read_config(path: str | Path) -> dict[str, Any]:
     import yaml
 
     try:
-        values = yaml.safe_load(Path(path).read_bytes()) or {}
+        contents = Path(path).read_bytes()
+        is_json = contents.lstrip().startswith(b"{")  # Which YAML reads, unless tabs indent it.
+        values = yaml.safe_load(contents.expandtabs() if is_json else contents) or {}
     except (OSError, yaml.YAMLError) as error:
         mark = getattr(error, "problem_mark", None)
         cause = f"bad YAML on line {mark.line + 1}" if mark else first_line(error)

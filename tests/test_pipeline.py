@@ -1,6 +1,7 @@
 """Whole runs, through the command line and Python."""
 
 import hashlib
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -178,3 +179,11 @@ def test_out_cannot_overwrite_the_source(cli, tmp_path):
     source = write_vectors(tmp_path / "v.parquet", vector_table([5]))
 
     assert "source itself" in cli("run", source, "--out", source, status=2).err
+
+
+def test_a_collection_outlives_the_folder_of_its_local_encoder(home, encoder, tmp_path):
+    photos = write_photos(tmp_path / "photos", each=4)
+    covey.run(photos, encoder=str(shutil.copytree(encoder, tmp_path / "mine")))
+    shutil.rmtree(tmp_path / "mine")
+
+    assert covey.run(photos).version == 1

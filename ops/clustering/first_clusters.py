@@ -1,5 +1,6 @@
 """From a neighborhood to a first partition, and the head that gives it."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +17,7 @@ from covey.ops.clustering.proposals import is_complete, kmeans, polished, ranked
 from covey.ops.clustering.scoring import SCORE_NOISE, partition_score
 from covey.ops.clustering.structure import has_structure
 from covey.ops.methods.scan import Scan, scan_loss
+from covey.ops.parallel import threads_for
 from covey.ops.settings import Settings
 from covey.ops.training.budgets import require_batch, tuned
 from covey.ops.training.checkpoints import Curves
@@ -37,6 +39,13 @@ class FirstClusters:
 
 
 def find_clusters(hood: Neighborhood, settings: Settings) -> FirstClusters:
+    # The other methods' networks are large enough to use every core.
+    expected = 10 if settings.n_clusters == "auto" else settings.n_clusters
+    with threads_for(len(hood), expected) if settings.method == "scan" else nullcontext():
+        return _find_clusters(hood, settings)
+
+
+def _find_clusters(hood: Neighborhood, settings: Settings) -> FirstClusters:
     sample, nodes = hood.sample()
     if settings.n_clusters == "auto":
         proposals = [polished(sample, natural_partition(sample, settings.seed))]

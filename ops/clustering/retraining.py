@@ -13,6 +13,7 @@ from covey.ops.clustering.scoring import SCORE_NOISE, partition_score
 from covey.ops.methods import fixmatch, self_labelling
 from covey.ops.methods.fixmatch import FixMatch
 from covey.ops.methods.self_labelling import SelfLabelling
+from covey.ops.parallel import threads_for
 from covey.ops.settings import Settings
 from covey.ops.training.budgets import tuned
 from covey.ops.training.checkpoints import Curves
@@ -54,7 +55,8 @@ def retrain(
 def retrain_head(
     hood: Neighborhood, head: Head, pseudo: PseudoLabels, settings: Settings
 ) -> tuple[Head, Curves]:
-    return retrain(head, pseudo, VectorViews(hood.points, hood.close(len(head))), settings)
+    with threads_for(HEAD_SCHEDULE.batch_size, len(head)):
+        return retrain(head, pseudo, VectorViews(hood.points, hood.close(len(head))), settings)
 
 
 def idleness(curves: Curves) -> str:

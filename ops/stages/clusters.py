@@ -33,12 +33,14 @@ def build(run: Run) -> Output:
         published = collection.published
         answers = published and Answers(collection, published)
     log = answers.log if answers else CorrectionLog(collection)
-    regroupings = [at for at, entry in log.in_force().items() if entry.kind != "rename"]
-    question = fingerprint(CODE_VERSION, neighbors.fingerprint, settings.shaping(), regroupings)
+    question = fingerprint(
+        CODE_VERSION, neighbors.fingerprint, settings.shaping(), log.regroupings()
+    )
     prefer_published = bool(
         published and published.settings.shaping() == settings.shaping() and not run.retrain
     )
-    key = [question, published and published.number, prefer_published]
+    # Names protect clusters, so they shape a new answer, though they never call for one.
+    key = [question, published and published.number, prefer_published, sorted(log.wishes().names)]
     digest = _already_answered(run, question) or fingerprint("clusters", key)
 
     def make(folder: Path) -> Facts:
@@ -76,7 +78,6 @@ def build(run: Run) -> Output:
             if earlier.known.any()
             else 0,
             "corrections": len(log),
-            "regroupings": fingerprint(regroupings),
             "question": question,
         }
 

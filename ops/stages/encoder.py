@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 from safetensors.numpy import save_file
 
-from covey.ops.encoders.choice import given_vectors, ready_encoder
+from covey.ops.encoders.choice import given_vectors, is_local, ready_encoder
 from covey.ops.encoders.embedding import Encoder
 from covey.ops.encoders.spec import EncoderSpec, copy_encoder
 from covey.ops.errors import InputError
@@ -55,8 +55,17 @@ def _given(run: Run) -> Output:
     return run.build("encoder", [CODE_VERSION, spec.fingerprint], make)
 
 
+def _own_copy(run: Run) -> Path | None:
+    """The published copy of a local encoder whose folder has gone."""
+    published, name = run.collection.published, run.settings.encoder
+    if not published or published.settings.encoder != name or run.settings.method_trains_network:
+        return None
+    copy = run.collection.stage_path("encoder", published.stages["encoder"])
+    return copy if is_local(name) and not Path(name).exists() and is_whole(copy) else None
+
+
 def _ready(run: Run) -> tuple[list[object], Make]:
-    ready = ready_encoder(run.settings)
+    ready = _own_copy(run) or ready_encoder(run.settings)
 
     def make(folder: Path) -> Facts:
         copy_encoder(ready, folder)
