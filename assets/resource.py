@@ -78,8 +78,9 @@ def collection_resource(context: dg.InitResourceContext) -> Iterator[Pipeline]:
         run = Run(collection, settings, place_only=context.run.job_name == PLACE_JOB, **flags)
         pipeline = Pipeline(run, Tracking(collection.name, settings, context.run.run_id))
         published, marker = collection.published, collection.path / "running.json"
-        _close_dead_run(read_json(marker), context.instance)
-        write_json(marker, {"dagster": context.run.run_id, "mlflow": pipeline.tracking.parent})
+        if dead := read_json(marker):  # We hold the lock, so a run that still claims it has died.
+            close_dead_run(context.instance, dead["dagster"])
+        write_json(marker, {"dagster": context.run.run_id})
         with collection.changing_state() as state:
             _store(collection, settings, changes)
             if not run.place_only:
@@ -115,8 +116,7 @@ def _close(pipeline: Pipeline) -> None:
         tracking.close(status, first_line(error))
 
 
-def _close_dead_run(dead: dict[str, str] | None, instance: dg.DagsterInstance) -> None:
-    """We hold the collection's lock, so a run that still claims it has died."""
-    run = dead and instance.get_run_by_id(dead["dagster"])
+def close_dead_run(instance: dg.DagsterInstance, run_id: str) -> None:
+    run = instance.get_run_by_id(run_id)
     if run and not run.is_finished:
         instance.report_run_failed(run, DIED)

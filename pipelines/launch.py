@@ -10,8 +10,8 @@ import dagster as dg
 from filelock import FileLock, Timeout
 
 from covey.assets.partitions import COLLECTIONS
-from covey.assets.resource import DEFAULT_NAME_TAG
-from covey.ops.errors import DIED, Fault, InputError
+from covey.assets.resource import DEFAULT_NAME_TAG, close_dead_run
+from covey.ops.errors import Fault, InputError
 from covey.ops.store.home import home
 from covey.ops.store.outputs import Facts
 from covey.pipelines.definitions import defs
@@ -47,8 +47,7 @@ def _vouched_for(instance: dg.DagsterInstance) -> Iterator[str]:
     with FileLock(home() / "locks" / "dagster"):
         for path in folder.glob("*"):
             with suppress(Timeout), FileLock(path, timeout=0):
-                if (run := instance.get_run_by_id(path.name)) and not run.is_finished:
-                    instance.report_run_failed(run, DIED)
+                close_dead_run(instance, path.name)
                 path.unlink()
         alive.acquire()
     try:

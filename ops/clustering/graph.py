@@ -1,9 +1,11 @@
 """The neighbor graph, its communities, and the tree of their merges."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
 from scipy.sparse import csr_matrix
+from scipy.sparse.csgraph import connected_components
 
 from covey.ops.clustering.head import membership
 from covey.ops.clustering.space import unit
@@ -25,6 +27,13 @@ def shared_neighbor_graph(neighbors: np.ndarray) -> csr_matrix:
         axis=1,
     )
     return neighbor_graph(neighbors, shared / np.maximum(2 * lists.shape[1] - shared, 1))
+
+
+def linked_pieces(neighbors: np.ndarray, is_link: np.ndarray) -> np.ndarray:
+    """Each node's connected component, over only the edges that `is_link` marks."""
+    graph = neighbor_graph(neighbors, is_link)
+    graph.eliminate_zeros()
+    return connected_components(graph)[1]
 
 
 def communities(graph: csr_matrix, at_least: int, seed: int) -> np.ndarray:
@@ -77,6 +86,14 @@ def merges(
         affinities[kept] = affinities[:, kept] = np.where(is_other, affinity(kept), -np.inf)
         affinities[ended] = affinities[:, ended] = -np.inf
         yield np.unique(cluster, return_inverse=True)[1]
+
+
+def merged_down(
+    graph: csr_matrix, points: np.ndarray, labels: np.ndarray, count: int, rule: tuple[float, float]
+) -> np.ndarray:
+    """Each node's cluster once `merges` has left `count` of them."""
+    steps = merges(graph, points, labels, *rule)
+    return next(itertools.islice(steps, labels.max() + 1 - count, None))[labels]
 
 
 def spectral_points(graph: csr_matrix, count: int, seed: int) -> np.ndarray:

@@ -1,6 +1,5 @@
 """A hierarchy over the neighbor graph: how many clusters there are, and the levels around them."""
 
-import itertools
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -8,7 +7,14 @@ from scipy.sparse import csr_matrix
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from covey.ops.clustering.graph import communities, merges, neighbor_graph, shared_neighbor_graph
+from covey.ops.clustering.graph import (
+    communities,
+    linked_pieces,
+    merged_down,
+    merges,
+    neighbor_graph,
+    shared_neighbor_graph,
+)
 from covey.ops.clustering.head import membership
 from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.clustering.proposals import is_complete, kmeans
@@ -48,9 +54,7 @@ def _even_rivals(hood: Neighborhood, near: int, seed: int) -> Iterator[np.ndarra
 def _cut_at_gaps(hood: Neighborhood, labels: np.ndarray) -> np.ndarray:
     """Two groups with a wide gap between them are two, even if all others are farther apart."""
     close = hood.plain_neighbors[:, : SMALLEST_PART - 1]
-    inside = neighbor_graph(close, labels[close] == labels[:, None])
-    inside.eliminate_zeros()
-    pieces = connected_components(inside)[1]
+    pieces = linked_pieces(close, labels[close] == labels[:, None])
     sizes = np.bincount(pieces)
     means = membership(pieces) @ hood.centered / sizes[:, None]
     variances = 1 - np.square(means).sum(axis=1)
@@ -83,8 +87,7 @@ def finer_level(hood: Neighborhood, labels: np.ndarray, seed: int) -> np.ndarray
     if wanted > labels.max() + 1:
         graph = neighbor_graph(sample.neighbors[:, :15])
         groups = communities(graph, wanted, seed)
-        steps = merges(graph, sample.points, groups, 12, 2)
-        parts = next(itertools.islice(steps, groups.max() + 1 - wanted, None))[groups]
+        parts = merged_down(graph, sample.points, groups, wanted, (12, 2))
     finer, first = np.zeros(len(labels), int), 0
     for cluster in range(labels.max() + 1):
         inside = labels[nodes] == cluster

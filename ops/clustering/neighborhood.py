@@ -97,16 +97,19 @@ class Neighborhood:
         nodes = spread_sample(len(self), size)
         if len(nodes) == len(self):
             return self, nodes
-        centered, every = self.centered[nodes], np.arange(size)
-        neighbors = _nearest(self.space.stretched(centered), NEIGHBORS)[0]
-        plain = _nearest(centered, CLOSE_NEIGHBORS)
-        return Neighborhood(self.space, every, every, centered, neighbors, *plain), nodes
+        every = np.arange(size)
+        return self._searched(self.centered[nodes], every, every), nodes
 
     def moved_to(self, centered: np.ndarray) -> "Neighborhood":
         """The same nodes and space, as another network sees them."""
+        return self._searched(centered, self.rows, self.node_of)
+
+    def _searched(
+        self, centered: np.ndarray, rows: np.ndarray, node_of: np.ndarray
+    ) -> "Neighborhood":
         neighbors = _nearest(self.space.stretched(centered), NEIGHBORS)[0]
         plain = _nearest(centered, CLOSE_NEIGHBORS)
-        return Neighborhood(self.space, self.rows, self.node_of, centered, neighbors, *plain)
+        return Neighborhood(self.space, rows, node_of, centered, neighbors, *plain)
 
 
 def spread_sample(count: int, size: int) -> np.ndarray:

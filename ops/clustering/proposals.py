@@ -1,6 +1,5 @@
 """Partitions into k clusters, by methods that fail in different ways."""
 
-import itertools
 import warnings
 from collections.abc import Iterator
 
@@ -10,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from covey.ops.clustering.graph import (
     communities,
-    merges,
+    merged_down,
     neighbor_graph,
     shared_neighbor_graph,
     spectral_points,
@@ -85,8 +84,7 @@ def _raw(hood: Neighborhood, n_clusters: int, seed: int) -> Iterator[np.ndarray]
     ):
         groups = communities(graph, n_clusters + min(round(spare * n_clusters), 120), seed)
         for rule in MERGE_RULES:
-            steps = merges(graph, hood.points, groups, *rule)
-            yield next(itertools.islice(steps, groups.max() + 1 - n_clusters, None))[groups]
+            yield merged_down(graph, hood.points, groups, n_clusters, rule)
 
 
 def _distinct(partitions: list[np.ndarray]) -> list[np.ndarray]:

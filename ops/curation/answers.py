@@ -75,12 +75,6 @@ class Answers:
         return assignments_table(self.images, self.members, self.wishes.names, labelled=labelled)
 
     @property
-    def sizes(self) -> pd.Series:
-        """Files in each cluster, by cluster id."""
-        clusters = self.table["cluster"]
-        return clusters[clusters >= 0].value_counts().sort_index()
-
-    @property
     def cluster_ids(self) -> list[int]:
         return sorted(set(self.members["cluster"].unique().tolist()) - {-1})
 

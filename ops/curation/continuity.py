@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.sparse.csgraph import connected_components
+from scipy.stats import entropy
 
 from covey.ops.clustering.confidence import FAMILIAR_NEIGHBORS, familiarity
-from covey.ops.clustering.graph import neighbor_graph
+from covey.ops.clustering.graph import linked_pieces
 from covey.ops.clustering.head import Head
 from covey.ops.clustering.neighborhood import SAMPLE, Neighborhood, spread_sample
 from covey.ops.clustering.scoring import graph_score, level_score, partition_score
@@ -119,9 +119,7 @@ def _new_kinds(hood: Neighborhood, earlier: Earlier) -> list[np.ndarray]:
     )
     close = hood.neighbors[:, :FAMILIAR_NEIGHBORS]
     is_core = is_strange & ((~earlier.known)[close].mean(axis=1) > 0.5)
-    among_cores = neighbor_graph(close, is_core[:, None] & is_core[close])
-    among_cores.eliminate_zeros()
-    component = connected_components(among_cores)[1]
+    component = linked_pieces(close, is_core[:, None] & is_core[close])
     is_free = ~earlier.moved & ~np.isin(earlier.clusters, list(earlier.wishes.shaped))
     groups = []
     for label in np.flatnonzero(np.bincount(component) >= LEAST_BORN // 2):
@@ -183,7 +181,8 @@ def reason_to_hold_back(hood: Neighborhood, clusters: np.ndarray, earlier: Earli
     counts = shared_members(earlier.clusters, clusters)
     if counts.empty:
         return ""
-    before, after = (_effective_count(counts.sum(axis=axis).to_numpy()) for axis in (1, 0))
+    # How many clusters the earlier images fill, in effect.
+    before, after = (np.exp(entropy(counts.sum(axis=axis).to_numpy())) for axis in (1, 0))
     published = compact(earlier.extended(hood))
     # Joining the parts of groups that a large k had cut up is no collapse.
     new, old = (graph_score(hood, x, earlier.known) for x in (compact(clusters), published))
@@ -205,8 +204,3 @@ def _filled(hood: Neighborhood, clusters: np.ndarray) -> np.ndarray:
     filled = clusters.copy()
     filled[~known] = ids[Head.discriminant(hood.points[known], labels).predict(hood.points[~known])]
     return filled
-
-
-def _effective_count(sizes: np.ndarray) -> float:
-    shares = sizes / sizes.sum()
-    return float(np.exp(-(shares * np.log(shares)).sum()))

@@ -6,9 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
-LEAST_SHARE = (
-    0.25  # Of a cluster's members, for their going somewhere to count as a split or merge.
-)
+LEAST_SHARE = 0.25  # Of its members, for a cluster to count as the continuation of another.
 
 
 def shared_members(before: np.ndarray, after: np.ndarray) -> pd.DataFrame:

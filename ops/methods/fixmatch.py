@@ -30,7 +30,23 @@ def fixmatch_loss(
     }
 
 
-class FixMatch(Method):
+class Retraining(Method):
+    """A trained head, learning from its own guesses where they pass `threshold`."""
+
+    def __init__(self, backbone: nn.Module, head: nn.Module, threshold: float) -> None:
+        super().__init__(backbone)
+        self.head, self.threshold = head, threshold
+
+    def train(self, mode: bool = True) -> "Retraining":
+        super().train(mode)
+        self.backbone.eval()  # Strong views would skew batch statistics that the head relies on.
+        return self
+
+    def logits(self, batch: Tensor) -> Tensor:
+        return self.head(self.backbone(batch)).float().flatten(1)
+
+
+class FixMatch(Retraining):
     """`examples` are rows with `labels`. Each step draws some in proportion to `weights`."""
 
     examples: Tensor
@@ -46,8 +62,7 @@ class FixMatch(Method):
         weights: Tensor,
         threshold: float = THRESHOLD,
     ) -> None:
-        super().__init__(backbone)
-        self.head, self.threshold = head, threshold
+        super().__init__(backbone, head, threshold)
         cumulative = (weights.double().cumsum(0) / weights.double().sum())[:-1]
         for name, value in {
             "examples": examples,
@@ -56,18 +71,10 @@ class FixMatch(Method):
         }.items():
             self.register_buffer(name, value, persistent=False)
 
-    def train(self, mode: bool = True) -> "FixMatch":
-        super().train(mode)
-        self.backbone.eval()  # Strong views would skew batch statistics that the head relies on.
-        return self
-
     def losses(self, views: Views, rows: Tensor) -> dict[str, Tensor]:
         drawn = torch.searchsorted(self.cumulative, torch.rand_like(rows, dtype=torch.float64))
         with torch.no_grad():
-            weak = self._logits(views.draw(rows, "weak"))
+            weak = self.logits(views.draw(rows, "weak"))
         both = torch.cat([views.draw(self.examples[drawn], "weak"), views.draw(rows, "strong")])
-        labelled, strong = self._logits(both).chunk(2)
+        labelled, strong = self.logits(both).chunk(2)
         return fixmatch_loss(labelled, self.labels[drawn], weak, strong, self.threshold)
-
-    def _logits(self, batch: Tensor) -> Tensor:
-        return self.head(self.backbone(batch)).float().flatten(1)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from covey.ops.training.loop import Method
+from covey.ops.methods.fixmatch import Retraining
 from covey.ops.training.views import Views
 
 THRESHOLD = 0.99
@@ -29,21 +29,12 @@ def confident_loss(
     }
 
 
-class SelfLabelling(Method):
+class SelfLabelling(Retraining):
     def __init__(self, backbone: nn.Module, head: nn.Module, threshold: float = THRESHOLD) -> None:
-        super().__init__(backbone)
-        self.head, self.threshold = head, threshold
-
-    def train(self, mode: bool = True) -> "SelfLabelling":
-        super().train(mode)
-        self.backbone.eval()  # Strong views would skew batch statistics that the head relies on.
-        return self
+        super().__init__(backbone, head, threshold)
 
     def losses(self, views: Views, rows: Tensor) -> dict[str, Tensor]:
-        strong = self._logits(views.draw(rows, "strong"))
+        strong = self.logits(views.draw(rows, "strong"))
         with torch.no_grad():
-            plain = self._logits(views.draw(rows, "plain"))
+            plain = self.logits(views.draw(rows, "plain"))
         return confident_loss(plain, strong, self.threshold)
-
-    def _logits(self, batch: Tensor) -> Tensor:
-        return self.head(self.backbone(batch)).float().flatten(1)
