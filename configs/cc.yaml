@@ -3,6 +3,7 @@ n_clusters: 10
 encoder: scratch
 network: resnet34
 image_size: 224
+sobel: false
 method: cc
 retraining: none
 tuning:

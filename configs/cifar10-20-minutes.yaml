@@ -2,6 +2,8 @@
 n_clusters: 10
 encoder: simclr
 network: resnet18
+image_size: null
+sobel: false
 method: scan
 sizes: equal
 train_on: pixels

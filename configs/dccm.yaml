@@ -3,6 +3,8 @@
 n_clusters: 10
 encoder: scratch
 network: small-cnn
+image_size: null
+sobel: false
 method: dccm
 retraining: none
 tuning:

@@ -3,6 +3,8 @@
 n_clusters: 10
 encoder: scratch
 network: small-cnn
+image_size: null
+sobel: false
 method: dec
 retraining: none
 tuning:

@@ -3,6 +3,7 @@
 n_clusters: 10
 encoder: deepcluster
 network: resnet18
+image_size: null
 sobel: true
 method: kmeans
 retraining: none

@@ -3,6 +3,7 @@
 n_clusters: 10
 encoder: scratch
 network: resnet34
+image_size: null
 sobel: true
 method: pica
 retraining: none

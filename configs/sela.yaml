@@ -3,6 +3,8 @@
 n_clusters: 10
 encoder: sela
 network: resnet18
+image_size: null
+sobel: false
 method: kmeans
 retraining: none
 tuning:

@@ -2,6 +2,8 @@
 n_clusters: 10
 encoder: simclr
 network: resnet18
+image_size: null
+sobel: false
 method: kmeans
 retraining: none
 tuning:

@@ -3,6 +3,8 @@
 n_clusters: 10
 encoder: simclr
 network: resnet18
+image_size: null
+sobel: false
 method: spice
 train_on: pixels
 retraining: fixmatch

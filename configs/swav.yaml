@@ -3,6 +3,8 @@
 n_clusters: 10
 encoder: swav
 network: resnet18
+image_size: null
+sobel: false
 method: kmeans
 retraining: none
 tuning:

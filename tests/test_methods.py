@@ -100,6 +100,21 @@ def test_transport_fills_a_cluster_that_every_image_rejects():
     assert transport_plan(logits, 25, 0.01)[0].argmax(dim=1).tolist() == [1] * 5 + [0] * 5
 
 
+def test_transport_evens_out_a_confident_head_without_overflow():
+    margins = torch.cat([torch.linspace(50, 40, 90), torch.full((10,), -40.0)])
+
+    plan = transport_plan(torch.stack([margins, torch.zeros(100)], dim=1), 25, 0.1)[0]
+
+    assert plan.sum(dim=1) == pytest.approx(np.full(100, 0.01))
+    assert plan.argmax(dim=1).tolist() == [0] * 50 + [1] * 50
+
+
+def test_transport_keeps_an_image_whose_every_share_underflows():
+    logits = torch.tensor([[9.0, 0], [0, 9], [0.1, 0], [0, 0.1]])
+
+    assert transport_plan(logits, 2000, 0.1)[0].argmax(dim=1).tolist() == [0, 1, 0, 1]
+
+
 def test_whitening_ignores_directions_that_the_features_lack():
     line = torch.linspace(-1, 1, 10)[:, None] * torch.tensor([1.0, 2.0, 3.0])
 
@@ -182,3 +197,8 @@ def test_a_config_file_tunes_only_what_it_runs(path):
 
     used = {settings.encoder, settings.method, settings.retraining, "autoencoder"}
     assert settings.tuning and set(settings.tuning) <= used
+
+
+@pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
+def test_a_config_file_inherits_no_network_from_the_one_before(path):
+    assert {"encoder", "network", "image_size", "sobel"} <= set(read_config(path))

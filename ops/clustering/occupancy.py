@@ -10,7 +10,8 @@ def require_no_collapse(method: str, labels: np.ndarray, n_clusters: int) -> Non
     if used < n_clusters and used <= n_clusters / 2:
         raise Diverged(
             f"{method} collapsed: it used only {used} of {n_clusters} clusters. "
-            "Try a smaller -k, a lower learning_rate under tuning, or another method."
+            "Try more epochs or a lower learning_rate under tuning, a smaller -k, or another "
+            "method."
         )
 
 

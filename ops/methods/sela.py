@@ -9,16 +9,24 @@ from covey.ops.training.loop import Method
 from covey.ops.training.views import Views
 
 MOST_ITERATIONS = 1000
+LARGEST_SCALE = 1e100
 
 
 def transport_plan(logits: Tensor, sharpness: float, tolerance: float) -> tuple[Tensor, int]:
     """Shares of shape (images, clusters) with even rows and columns, and the iterations taken."""
     count, clusters = logits.shape
     log_kernel = sharpness * logits.double().log_softmax(dim=1)
-    # Scaling a column changes no iterate, and keeps an unpopular cluster from underflowing.
-    kernel = (log_kernel - log_kernel.amax(dim=0)).exp()
-    by_image = kernel.new_full((count,), 1 / count)
+    # Moving scale out of the kernel changes no iterate, and leaves a 1 in every row and column.
+    log_kernel = log_kernel - log_kernel.amax(dim=0)
+    largest = log_kernel.amax(dim=1)
+    log_kernel = log_kernel - largest[:, None]
+    kernel, by_image = log_kernel.exp(), largest.exp() / count
+    by_cluster = kernel.new_ones(clusters)
     for iteration in range(MOST_ITERATIONS):
+        # For a confident, uneven head the scales grow until they overflow, unless moved back in.
+        if iteration % 10 == 0 and by_cluster.max() > LARGEST_SCALE * by_cluster.min():
+            log_kernel = log_kernel + by_image.log()[:, None] + by_cluster.log()
+            kernel, by_image = log_kernel.exp(), torch.ones_like(by_image)
         by_cluster = 1 / (clusters * (by_image @ kernel))
         before, by_image = by_image, 1 / (count * (kernel @ by_cluster))
         if iteration % 10 == 0 and (before / by_image - 1).abs().sum() <= tolerance:
