@@ -10,15 +10,15 @@ from sklearn.metrics import adjusted_rand_score
 from covey.ops.clustering.first_clusters import find_clusters
 from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.clustering.scoring import cluster_quality
+from covey.ops.errors import InputError
 from covey.ops.settings import Settings
 from covey.ops.training.loop import Diverged
 
 
 @dataclass(frozen=True)
 class Comparison:
-    table: (
-        pd.DataFrame
-    )  # A row for each method. One that diverged has only `seconds` and `failure`.
+    # A row for each method. One that failed has only `seconds` and `failure`.
+    table: pd.DataFrame
     agreement: pd.DataFrame  # The ARI of each pair of methods.
     labels: pd.DataFrame  # A column for each method that finished, and a row for each image id.
 
@@ -33,7 +33,7 @@ def compare_methods(
         started = time.perf_counter()
         try:
             found = find_clusters(hood, settings.model_copy(update={"method": method}))
-        except Diverged as error:
+        except (Diverged, InputError) as error:  # Its stored batch_size may not suit this k.
             rows[method] = {"seconds": time.perf_counter() - started, "failure": str(error)}
             continue
         rows[method] = {

@@ -1,18 +1,29 @@
 """`compare`: several methods on one collection's embeddings. It publishes and stores nothing."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
 from covey.ops.clustering.comparison import Comparison, compare_methods
 from covey.ops.clustering.metrics import scores
-from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.curation.answers import Answers
-from covey.ops.encoders.embedding import Encoder
 from covey.ops.errors import InputError
 from covey.ops.settings import METHODS, validated
+from covey.ops.stages.neighbors import neighborhood
+from covey.ops.stages.run import Run
 from covey.ops.store.collection import Collection
+
+
+@dataclass
+class _PastRun(Run):
+    """Reads a version's outputs. The collection's latest may be of a run that never published."""
+
+    stages: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def latest(self) -> dict[str, str]:
+        return self.stages
 
 
 def compare(
@@ -38,16 +49,16 @@ def compare(
         "n_clusters": len(answers.cluster_ids) if n_clusters in (None, "auto") else n_clusters,
         "seed": version.settings.seed if seed is None else seed,
     }
-    settings = validated(version.settings.model_dump(include={"sizes", "tuning"}) | given)
-    ids = pd.Index(collection.output(version, "embeddings").table()["image_id"])
-    embedded = Encoder(collection.output(version, "encoder").path).stored(ids)
-    hood = Neighborhood.of(embedded.vectors, embedded.sketches)
+    # Rates and epochs that were set for a network would handicap its method here, or take hours.
+    kept = {"sizes"} if version.settings.method_trains_network else {"sizes", "tuning"}
+    settings = validated(version.settings.model_dump(include=kept) | given)
+    hood, ids = neighborhood(_PastRun(collection, version.settings, stages=version.stages))
     if settings.n_clusters == "auto" or not 1 < settings.n_clusters < len(hood):
         raise InputError(
             f"Methods cannot differ on {settings.n_clusters} cluster(s) of {len(hood)} distinct "
             "images. Give -k a number above 1 and below the number of images."
         )
-    comparison = compare_methods(hood, embedded.ids, settings, methods)
+    comparison = compare_methods(hood, ids, settings, methods)
     return _scored(comparison, answers.table) if "label" in answers.table else comparison
 
 
