@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev,benchmarks]'
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev,benchmarks,ray]'
 	touch $@
 
 setup: .venv/.installed

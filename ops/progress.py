@@ -5,7 +5,9 @@ import sys
 from tqdm import tqdm
 
 
-def progress_bar(description: str, total: int, unit: str, done: int = 0) -> tqdm:
+def progress_bar(
+    description: str, total: int, unit: str, done: int = 0, *, shown: bool = True
+) -> tqdm:
     """A bar with time left. It appears only once work has run for a while, and rarely in logs."""
     interactive = sys.stderr.isatty()
     return tqdm(
@@ -13,6 +15,7 @@ def progress_bar(description: str, total: int, unit: str, done: int = 0) -> tqdm
         total=total,
         initial=done,
         unit=unit,
+        disable=not shown,
         leave=False,
         smoothing=0.05,
         delay=1 if interactive else 15,

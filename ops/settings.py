@@ -1,6 +1,7 @@
 """A collection's settings: one validated object, whichever front door it came through."""
 
 import difflib
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
@@ -45,6 +46,15 @@ def _cron(value: str | None) -> str | None:
     except CronSimError:
         pass
     raise ValueError("give five cron fields in quotes, such as '0 3 * * *' for 03:00 each day")
+
+
+def _host_and_port(value: str | None) -> str | None:
+    # Ray takes other words as an order to start a cluster, and Ray Data cannot use ray://.
+    if value is not None and not (
+        (parts := re.fullmatch(r"([\w.-]+|\[[\w:]+\]):(\d+)", value)) and int(parts[2]) < 2**16
+    ):
+        raise ValueError("give the head node's host and port, such as head:6379")
+    return value
 
 
 def _tuning(value: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
@@ -116,11 +126,18 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
         None, description="A cron expression, in local time, on which to re-cluster."
     )
     watch: bool = Field(False, description="Place new images as they arrive, between runs.")
+    ray_address: Annotated[str | None, AfterValidator(_host_and_port)] = Field(
+        None, description="HOST:PORT of a Ray cluster on which to embed, and to train on pixels."
+    )
+    ray_gpus: int = Field(0, ge=0, description="How many of its GPUs to use. 0 uses its CPUs.")
 
     @model_validator(mode="after")
     def _training_settings_need_training(self) -> "Settings":
         if self.start_from and self.encoder not in set(TRAINED_ENCODERS) - {"scratch"}:
-            raise ValueError("start_from needs --encoder simclr; set that, or set start_from: null")
+            raise ValueError(
+                "start_from needs --encoder simclr, swav, sela or deepcluster; "
+                "set one, or set start_from: null"
+            )
         if self.encoder == "scratch" and self.method in NEED_FEATURES:
             raise ValueError(
                 f"{self.method} cannot start from scratch; use --encoder simclr, "
@@ -144,7 +161,9 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
 
     def shaping(self) -> dict[str, Any]:
         """The settings that can change which cluster an image gets."""
-        return self.model_dump(exclude={"source", "labels", "schedule", "watch"})
+        return self.model_dump(
+            exclude={"source", "labels", "schedule", "watch", "ray_address", "ray_gpus"}
+        )
 
 
 def validated(values: Mapping[str, Any]) -> Settings:

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from covey.ops.clustering.head import SHARPNESS
 from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.clustering.occupancy import require_no_collapse, with_every_cluster
 from covey.ops.clustering.scoring import partition_score
 from covey.ops.devices import device
+from covey.ops.distributed.training import train_anywhere
 from covey.ops.encoders.networks import shallow_and_deep
 from covey.ops.methods.autoencoder import Autoencoder, LayerPair, reconstruction_target
 from covey.ops.methods.cc import ContrastiveClustering
@@ -24,8 +25,8 @@ from covey.ops.methods.spice import Spice
 from covey.ops.methods.tuning import Tuning
 from covey.ops.settings import Settings
 from covey.ops.training.budgets import vector_schedule
-from covey.ops.training.checkpoints import Curves
-from covey.ops.training.loop import Clustering, Method, Schedule, seeded, train
+from covey.ops.training.checkpoints import Curves, plain_tensors
+from covey.ops.training.loop import Clustering, Method, Schedule, seeded
 from covey.ops.training.views import VectorViews, Views
 
 LEAST_CODE_SIZE = 10
@@ -67,7 +68,7 @@ class Trainer:
         checkpoint = self.checkpoint and self.checkpoint.with_stem(
             f"{self.checkpoint.stem}-{phase or name}"
         )
-        curves = train(method, self.views, schedule, self.seed, checkpoint)
+        curves = train_anywhere(self.settings, method, self.views, schedule, self.seed, checkpoint)
         self.curves |= {f"{phase}_{key}" if phase else key: curves[key] for key in curves}
 
     def _build(self, backbone: nn.Module, n_clusters: int) -> Clustering:
@@ -116,9 +117,8 @@ def fit_on_vectors(hood: Neighborhood, n_clusters: int, settings: Settings) -> F
 
 
 def own_weights(method: Method) -> dict[str, np.ndarray]:
-    state: dict[str, Tensor] = method.state_dict()
     return {
-        name: value.cpu().contiguous().numpy()
-        for name, value in state.items()
+        name: value.numpy()
+        for name, value in plain_tensors(method.state_dict()).items()
         if not name.startswith("backbone.")
     }

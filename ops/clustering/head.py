@@ -1,6 +1,5 @@
 """A linear classifier over a space. Every clustering ends as one, so it can place new vectors."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +7,9 @@ import scipy.linalg
 from scipy.sparse import csr_array
 from scipy.special import softmax
 
-from covey.ops.clustering.space import unit
+from covey.ops.clustering.space import by_blocks, unit
 
 SHARPNESS = 10.0  # Logits for each unit of cosine.
-ROWS_AT_ONCE = 16_384
 
 
 def membership(labels: np.ndarray, n_clusters: int | None = None) -> csr_array:
@@ -53,16 +51,16 @@ class Head:
         return softmax(points @ self.weight.T + self.bias, axis=1)
 
     def predict(self, points: np.ndarray) -> np.ndarray:
-        blocks = (points[rows] @ self.weight.T + self.bias for rows in _blocks(len(points)))
-        return np.concatenate([logits.argmax(axis=1) for logits in blocks])
+        def best(rows: slice) -> np.ndarray:
+            return (points[rows] @ self.weight.T + self.bias).argmax(axis=1)
+
+        return by_blocks(best, len(points))
 
     def probability_of(self, points: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        return np.concatenate(
-            [
-                np.take_along_axis(self.probabilities(points[rows]), labels[rows, None], 1)[:, 0]
-                for rows in _blocks(len(points))
-            ]
-        )
+        def own(rows: slice) -> np.ndarray:
+            return np.take_along_axis(self.probabilities(points[rows]), labels[rows, None], 1)[:, 0]
+
+        return by_blocks(own, len(points))
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {"head.weight": self.weight, "head.bias": self.bias}
@@ -70,7 +68,3 @@ class Head:
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Head":
         return cls(arrays["head.weight"], arrays["head.bias"])
-
-
-def _blocks(count: int) -> Iterator[slice]:
-    return (slice(start, start + ROWS_AT_ONCE) for start in range(0, max(count, 1), ROWS_AT_ONCE))

@@ -19,7 +19,7 @@ from covey.ops.clustering.head import membership
 from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.clustering.proposals import is_complete, kmeans
 from covey.ops.clustering.scoring import evenness, level_score
-from covey.ops.clustering.space import unit
+from covey.ops.clustering.space import by_blocks, unit
 
 MERGE_RULE = (30, 1)
 LEVELS_TRIED = 40
@@ -56,7 +56,7 @@ def _cut_at_gaps(hood: Neighborhood, labels: np.ndarray) -> np.ndarray:
     close = hood.plain_neighbors[:, : SMALLEST_PART - 1]
     pieces = linked_pieces(close, labels[close] == labels[:, None])
     sizes = np.bincount(pieces)
-    means = membership(pieces) @ hood.centered / sizes[:, None]
+    means = membership(pieces) @ hood.centered[:] / sizes[:, None]
     variances = 1 - np.square(means).sum(axis=1)
     labels = labels.copy()
     for cluster in range(labels.max() + 1):
@@ -94,15 +94,17 @@ def finer_level(hood: Neighborhood, labels: np.ndarray, seed: int) -> np.ndarray
         sizes = np.bincount(parts[inside], minlength=1)
         # The slivers of parts that lie mostly in other clusters are no parts of this one.
         real = (sizes >= SMALLEST_PART) & (2 * sizes >= np.bincount(parts)[: len(sizes)])
-        rows, nearest = labels == cluster, np.zeros(1, int)
+        rows, nearest = np.flatnonzero(labels == cluster), np.zeros(1, int)
         if real.sum() > 1:
             centers = unit((membership(parts[inside]) @ sample.points[inside])[real])
-            nearest = np.unique(
-                (hood.points[rows] @ centers.T).argmax(axis=1), return_inverse=True
-            )[1]
+            nearest = np.unique(_nearest_center(hood.points, rows, centers), return_inverse=True)[1]
         finer[rows] = first + nearest
         first += nearest.max() + 1
     return finer
+
+
+def _nearest_center(points: np.ndarray, rows: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    return by_blocks(lambda block: (points[rows[block]] @ centers.T).argmax(axis=1), len(rows))
 
 
 def _best_level(hood: Neighborhood, graph: csr_matrix, groups: np.ndarray, most: int) -> np.ndarray:

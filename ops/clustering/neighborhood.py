@@ -1,18 +1,20 @@
 """A collection as clustering sees it: one node for each picture, and its neighbors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from covey.ops.clustering.near_copies import find_originals
-from covey.ops.clustering.search import nearest_neighbors
-from covey.ops.clustering.space import Space
+from covey.ops.clustering.search import exact_neighbors, is_exact, nearest_neighbors
+from covey.ops.clustering.space import Centered, Space
 
 NEIGHBORS = 30
 CLOSE_NEIGHBORS = 10
 SAMPLE = 20_000  # Enough to fit a space or to propose clusters.
 LEAST_TO_STRETCH = 60
+FEW_COPIES = 0.05  # So small a share hardly moves the center, and is not worth a second search.
 
 
 @dataclass(frozen=True)
@@ -22,11 +24,13 @@ class Neighborhood:
     space: Space
     rows: np.ndarray  # Of the input vectors.
     node_of: np.ndarray  # For each input vector.
-    centered: np.ndarray
+    centered: Centered
+    points: np.ndarray  # Centered and stretched.
     neighbors: np.ndarray  # Among `points`.
     # Among `centered`. Stretching flatters any clustering, so quality is judged on these.
     plain_neighbors: np.ndarray
     plain_similarities: np.ndarray
+    _samples: dict[int, "Neighborhood"] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -35,44 +39,39 @@ class Neighborhood:
         sketches: np.ndarray | None = None,
         pixels: np.ndarray | None = None,
     ) -> "Neighborhood":
-        space = Space.around(vectors)
-        centered = space.centered(vectors)
-        plain = _nearest(centered, 2 * CLOSE_NEIGHBORS)
+        centered = Centered(Space.around(vectors), vectors, np.arange(len(vectors)))
+        plain = _nearest(centered[:], 2 * CLOSE_NEIGHBORS)
         originals = find_originals(vectors, plain[0], sketches, pixels)
         rows, node_of = np.unique(originals, return_inverse=True)
-        if len(rows) < len(vectors):
-            space = Space.around(vectors[rows])
-            centered = space.centered(vectors[rows])
-            plain = _nearest(centered, CLOSE_NEIGHBORS)
-        return cls.around(space, centered, plain, rows, node_of)
+        if len(rows) == len(vectors):
+            plain = _closest(*plain)
+        elif is_exact(len(rows)) or len(rows) < (1 - FEW_COPIES) * len(vectors):
+            centered = Centered(Space.around(vectors[rows]), vectors, rows)
+            plain = _nearest(centered[:], CLOSE_NEIGHBORS)
+        else:
+            centered = centered.among(rows)
+            plain = _without_copies(centered, node_of, *plain)
+        return cls.around(centered.space, centered, plain, rows, node_of)
 
     @classmethod
     def around(
         cls,
         space: Space,
-        centered: np.ndarray,
+        centered: Centered,
         plain: tuple[np.ndarray, np.ndarray] | None = None,
         *rows_and_nodes: np.ndarray,
     ) -> "Neighborhood":
         """For vectors that are centered in `space`, which is fitted to them afresh."""
-        close, similarities = (
-            part[:, :CLOSE_NEIGHBORS].copy()
-            for part in plain or _nearest(centered, CLOSE_NEIGHBORS)
-        )
+        plain = plain or _nearest(centered[:], CLOSE_NEIGHBORS)
         if len(centered) >= LEAST_TO_STRETCH:
             sample = centered[spread_sample(len(centered), SAMPLE)]
-            pairs = close if len(sample) == len(centered) else _nearest(sample, CLOSE_NEIGHBORS)[0]
-            space = space.fitted_to(sample, pairs[:, : len(centered) // 20])
+            pairs = plain if len(sample) == len(centered) else _nearest(sample, CLOSE_NEIGHBORS)
+            space = space.fitted_to(sample, pairs[0][:, : len(centered) // 20])
         rows, node_of = rows_and_nodes or (np.arange(len(centered)),) * 2
-        neighbors = _nearest(space.stretched(centered), NEIGHBORS)[0]
-        return cls(space, rows, node_of, centered, neighbors, close, similarities)
+        return _searched(space, rows, node_of, centered, plain)
 
     def __len__(self) -> int:
         return len(self.rows)
-
-    @cached_property
-    def points(self) -> np.ndarray:
-        return self.space.stretched(self.centered)
 
     @cached_property
     def covariance(self) -> np.ndarray:
@@ -97,24 +96,57 @@ class Neighborhood:
         nodes = spread_sample(len(self), size)
         if len(nodes) == len(self):
             return self, nodes
-        every = np.arange(size)
-        return self._searched(self.centered[nodes], every, every), nodes
+        if size not in self._samples:
+            every = np.arange(size)
+            self._samples[size] = _searched(self.space, every, every, self.centered.among(nodes))
+        return self._samples[size], nodes
 
-    def moved_to(self, centered: np.ndarray) -> "Neighborhood":
-        """The same nodes and space, as another network sees them."""
-        return self._searched(centered, self.rows, self.node_of)
-
-    def _searched(
-        self, centered: np.ndarray, rows: np.ndarray, node_of: np.ndarray
-    ) -> "Neighborhood":
-        neighbors = _nearest(self.space.stretched(centered), NEIGHBORS)[0]
-        plain = _nearest(centered, CLOSE_NEIGHBORS)
-        return Neighborhood(self.space, rows, node_of, centered, neighbors, *plain)
+    def moved_to(self, vectors: np.ndarray) -> "Neighborhood":
+        """The same nodes and space, with the input vectors that another network gives."""
+        centered = Centered(self.space, vectors, self.rows)
+        return _searched(self.space, self.rows, self.node_of, centered)
 
 
 def spread_sample(count: int, size: int) -> np.ndarray:
     """Up to `size` of `count` rows, in order, and always the same ones."""
     return np.sort(np.random.default_rng(0).permutation(count)[:size])
+
+
+def sample_with_each(labels: np.ndarray) -> np.ndarray:
+    """About `SAMPLE` rows at most, in order, among which even the rarest label is present."""
+    is_early = pd.Series(labels).groupby(labels).cumcount() < 2 * CLOSE_NEIGHBORS
+    return np.union1d(spread_sample(len(labels), SAMPLE), np.flatnonzero(is_early))
+
+
+def _searched(
+    space: Space,
+    rows: np.ndarray,
+    node_of: np.ndarray,
+    centered: Centered,
+    plain: tuple[np.ndarray, np.ndarray] | None = None,
+) -> Neighborhood:
+    plain = plain or _nearest(centered[:], CLOSE_NEIGHBORS)
+    points = centered.stretched(space)
+    neighbors = _nearest(points, NEIGHBORS)[0]
+    return Neighborhood(space, rows, node_of, centered, points, neighbors, *plain)
+
+
+def _closest(neighbors: np.ndarray, similarities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return neighbors[:, :CLOSE_NEIGHBORS].copy(), similarities[:, :CLOSE_NEIGHBORS].copy()
+
+
+def _without_copies(
+    centered: Centered, node_of: np.ndarray, neighbors: np.ndarray, similarities: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The nodes' closest nodes, from the longer lists that every input vector has."""
+    neighbors, similarities = neighbors[centered.rows], similarities[centered.rows]
+    is_copy = (centered.rows[node_of] != np.arange(len(node_of)))[neighbors]
+    first = np.argsort(is_copy, axis=1, kind="stable")[:, :CLOSE_NEIGHBORS]
+    close = node_of[np.take_along_axis(neighbors, first, axis=1)]
+    similarities = np.take_along_axis(similarities, first, axis=1)
+    if len(short := np.flatnonzero((~is_copy).sum(axis=1) < CLOSE_NEIGHBORS)):
+        close[short], similarities[short] = exact_neighbors(centered[:], short, CLOSE_NEIGHBORS)
+    return close, similarities
 
 
 def _nearest(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -14,6 +14,7 @@ from covey.ops.clustering.head import SHARPNESS, Head
 from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.clustering.occupancy import require_no_collapse
 from covey.ops.clustering.space import Space
+from covey.ops.encoders.choice import uses_gpu
 from covey.ops.encoders.embedding import Encoder
 from covey.ops.encoders.networks import Backbone, is_own
 from covey.ops.encoders.retraining import trainable
@@ -21,7 +22,6 @@ from covey.ops.errors import InputError
 from covey.ops.images.entries import Source, distinct
 from covey.ops.methods.scan import Scan
 from covey.ops.settings import NEED_FEATURES, Settings
-from covey.ops.training.augment import Augmentation
 from covey.ops.training.budgets import pixel_schedule
 from covey.ops.training.layers import FixedSpace, LinearHeads
 from covey.ops.training.views import PixelViews
@@ -32,22 +32,19 @@ def fit_on_pixels(
 ) -> tuple[Backbone, pd.Index, Fitted]:
     """A trained copy of `encoder`'s network, the images that it saw, and their clusters."""
     spec, n_clusters = encoder.spec, int(settings.n_clusters)
-    backbone, contents = trainable(encoder), distinct(images)
-    views, ids = PixelViews.decode(
-        source.readers(contents),
-        pd.Index(contents["image_id"]).sort_values(),
-        spec.image_size,
-        Augmentation(settings.keep_color, settings.keep_orientation),
-        checkpoint.parent,
-    )
+    backbone, contents = trainable(encoder), distinct(images).sort_values("image_id")
+    views, ids = PixelViews.decode(source, contents, spec.image_size, settings, checkpoint.parent)
     _require_more_images(len(ids), n_clusters)
     is_published = not is_own(spec.architecture)
-    scheduler = partial(pixel_schedule, preset=settings.preset, is_published=is_published)
+    scheduler = partial(
+        pixel_schedule, preset=settings.preset, is_published=is_published, on_gpu=uses_gpu(settings)
+    )
     trainer = Trainer(views, settings, scheduler, settings.seed, checkpoint)
     if settings.method not in NEED_FEATURES:
         fitted = trainer.fit(backbone, n_clusters)
     else:
-        embedded = encoder.embed_new(source, contents[contents["image_id"].isin(ids)]).embedded
+        readable = contents[contents["image_id"].isin(ids)]
+        embedded = encoder.embed_new(source, readable, settings).embedded
         hood = Neighborhood.of(embedded.vectors, embedded.sketches)
         _require_more_images(len(hood), n_clusters)
         order = views.order[ids.get_indexer(embedded.ids[hood.rows])]
@@ -67,7 +64,7 @@ def _scan(trainer: Trainer, backbone: Backbone, hood: Neighborhood) -> Fitted:
     first = find_clusters(hood, trainer.settings.model_copy(update={"tuning": {}})).labels
     # Stretching fits the network as it was, and would magnify each change that training makes.
     space = Space(hood.space.mean, hood.space.lift, np.eye(len(hood.space.mean), dtype=np.float32))
-    heads = LinearHeads([Head.discriminant(hood.centered, first)])
+    heads = LinearHeads([Head.discriminant(hood.centered[:], first)])
     shares = np.bincount(first) / len(first) * (1 if trainer.settings.sizes == "any" else np.nan)
     priors, close = torch.tensor(shares[None]).float(), torch.tensor(hood.close(len(shares)))
     method = Scan(nn.Sequential(backbone, FixedSpace(space)), heads, priors, close)

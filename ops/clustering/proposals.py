@@ -18,7 +18,7 @@ from covey.ops.clustering.head import Head
 from covey.ops.clustering.neighborhood import SAMPLE, Neighborhood, spread_sample
 from covey.ops.clustering.pseudo_labels import choose_pseudo_labels
 from covey.ops.clustering.scoring import partition_score
-from covey.ops.clustering.space import unit
+from covey.ops.clustering.space import by_blocks, unit
 
 # (likeness, evenness) for `merges`: from joining what looks alike to joining what is small.
 MERGE_RULES = ((30, 1), (6, 1), (12, 2), (6, 3), (20, 5))
@@ -32,8 +32,8 @@ def kmeans(points: np.ndarray, n_clusters: int, starts: int, seed: int) -> KMean
 
 def plain_kmeans(vectors: np.ndarray, n_clusters: int, seed: int) -> np.ndarray:
     """What users write by hand: ten starts on unit vectors. Many are sampled to fit it."""
-    points = unit(vectors)
-    return kmeans(points[spread_sample(len(points), SAMPLE)], n_clusters, 10, seed).predict(points)
+    fitted = kmeans(unit(vectors[spread_sample(len(vectors), SAMPLE)]), n_clusters, 10, seed)
+    return by_blocks(lambda rows: fitted.predict(unit(vectors[rows])), len(vectors))
 
 
 def ranked_proposals(hood: Neighborhood, n_clusters: int, seed: int) -> list[np.ndarray]:

@@ -10,6 +10,7 @@ from covey.ops.clustering.head import Head
 from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.clustering.pseudo_labels import PseudoLabels
 from covey.ops.clustering.scoring import SCORE_NOISE, partition_score
+from covey.ops.distributed.training import train_anywhere
 from covey.ops.methods import fixmatch, self_labelling
 from covey.ops.methods.fixmatch import FixMatch
 from covey.ops.methods.self_labelling import SelfLabelling
@@ -18,7 +19,7 @@ from covey.ops.settings import Settings
 from covey.ops.training.budgets import tuned
 from covey.ops.training.checkpoints import Curves
 from covey.ops.training.layers import LinearHeads
-from covey.ops.training.loop import Method, Schedule, train
+from covey.ops.training.loop import Method, Schedule
 from covey.ops.training.views import VectorViews, Views
 
 HEAD_SCHEDULE = Schedule(epochs=10, steps_per_epoch=25, batch_size=256, learning_rate=0.02)
@@ -48,7 +49,8 @@ def retrain(
         examples, labels = torch.tensor(pseudo.nodes), torch.tensor(pseudo.labels)
         threshold = tuning.threshold or fixmatch.THRESHOLD
         method = FixMatch(backbone, layer, examples, labels, weights, threshold)
-    curves = train(method, views, tuned(schedule, tuning, len(views)), settings.seed, checkpoint)
+    schedule = tuned(schedule, tuning, len(views))
+    curves = train_anywhere(settings, method, views, schedule, settings.seed, checkpoint)
     return layer.heads()[0], curves
 
 

@@ -1,15 +1,19 @@
 """Nearest neighbors by inner product, with FAISS: exact when few, approximate when many."""
 
 import functools
-import math
 from typing import Any
 
 import faiss
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-EXACT_UP_TO = 50_000
+from covey.ops.clustering.inverted_lists import InvertedLists
+from covey.ops.parallel import in_threads
+
+EXACT_UP_TO = 20_000
 EXACT_UP_TO_ON_GPU = 2_000_000
-LISTS_PROBED = 24
+TRIAL_QUERIES = 1000
+QUERIES_AT_ONCE = 16_384
 
 
 def uses_gpu() -> bool:
@@ -34,27 +38,54 @@ def search(points: np.ndarray, queries: np.ndarray, count: int) -> tuple[np.ndar
 def nearest_neighbors(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Up to `count` other rows for each row, best first, and their inner products."""
     if is_exact(len(points)):
-        rows, similarities = search(points, points, count + 1)
-    else:
-        rows, similarities = _approximate(np.ascontiguousarray(points, np.float32), count + 1)
+        return exact_neighbors(points, slice(None), count)
+    return _approximate(np.ascontiguousarray(points, np.float32), count)
+
+
+def exact_neighbors(
+    points: np.ndarray, rows: np.ndarray | slice, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same for only some `rows`, however many points there are."""
+    return _without(np.arange(len(points))[rows], *search(points, points[rows], count + 1))
+
+
+def recall(points: np.ndarray, neighbors: np.ndarray) -> float:
+    """The share of true neighbors that were found, for rows on which no search was tuned."""
+    rows = _trial_rows(len(points), seed=1)
+    true = exact_neighbors(points, rows, neighbors.shape[1])[0]
+    return float((true[:, :, None] == neighbors[rows, None, :]).any(axis=2).mean())
+
+
+def _without(
+    own: np.ndarray, rows: np.ndarray, similarities: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     # Among equal vectors a row need not come first in its own results, or be there at all.
-    dropped = rows == np.arange(len(rows))[:, None]
+    dropped = rows == own[:, None]
     dropped[:, -1] |= ~dropped.any(axis=1)
     shape = (len(rows), rows.shape[1] - 1)
     return rows[~dropped].reshape(shape), similarities[~dropped].reshape(shape)
 
 
+def _trial_rows(count: int, seed: int) -> np.ndarray:
+    return np.random.default_rng(seed).choice(count, min(count, TRIAL_QUERIES), replace=False)
+
+
 def _approximate(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    lists = round(2 * math.sqrt(len(points)))
-    centers = faiss.IndexFlatIP(points.shape[1])
-    index = faiss.IndexIVFFlat(centers, points.shape[1], lists, faiss.METRIC_INNER_PRODUCT)
-    index.cp.max_points_per_centroid, index.cp.niter = 64, 8
-    index.nprobe = LISTS_PROBED
-    index.train(points)
-    index.add(points)
-    similarities, rows = index.search(points, count)
-    if (short := (rows < 0).any(axis=1)).any():  # NumPy would read -1 as the last row.
-        rows[short], similarities[short] = search(points, points[short], count)
+    index, trial = InvertedLists.of(points), _trial_rows(len(points), seed=0)
+    lists = index.lists_needed(points[trial], exact_neighbors(points, trial, count)[0])
+    rows = np.empty((len(points), count), np.int32)
+    similarities = np.empty(rows.shape, np.float32)
+
+    def fill(own: np.ndarray) -> None:
+        faiss.omp_set_num_threads(1)  # It holds for this thread only.
+        rows[own], similarities[own] = _without(own, *index.search(points[own], count + 1, lists))
+
+    # Queries from the same lists open the same lists, which makes the products large.
+    order = np.concatenate(index.members)
+    with threadpool_limits(1):
+        list(in_threads(fill, np.split(order, range(QUERIES_AT_ONCE, len(order), QUERIES_AT_ONCE))))
+    if len(short := np.flatnonzero(rows[:, -1] < 0)):  # NumPy would read -1 as the last row.
+        rows[short], similarities[short] = exact_neighbors(points, short, count)
     return rows, similarities
 
 

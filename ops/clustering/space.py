@@ -1,5 +1,6 @@
 """The space in which images are compared: centered, then stretched where neighbors agree."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,12 +8,25 @@ import scipy.linalg
 
 RIDGE = 0.2  # Of the mean variance between neighbors.
 FLAT_DIMENSIONS = 8
+ROWS_AT_ONCE = 16_384
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     # In float64, where the squares of neither huge nor tiny float32 values are lost.
     lengths = np.sqrt(np.einsum("...i,...i", vectors, vectors, dtype=np.float64))[..., None]
     return np.divide(vectors, np.maximum(lengths, 1e-300), out=np.empty(vectors.shape, np.float32))
+
+
+def by_blocks(work: Callable[[slice], np.ndarray], count: int) -> np.ndarray:
+    """`work` on `count` rows, a block at a time, so that its temporary arrays stay small."""
+    first = work(slice(ROWS_AT_ONCE))
+    if count <= ROWS_AT_ONCE:
+        return first
+    whole = np.empty((count, *first.shape[1:]), first.dtype)
+    whole[:ROWS_AT_ONCE] = first
+    for start in range(ROWS_AT_ONCE, count, ROWS_AT_ONCE):
+        whole[start : start + ROWS_AT_ONCE] = work(slice(start, start + ROWS_AT_ONCE))
+    return whole
 
 
 @dataclass(frozen=True)
@@ -45,6 +59,10 @@ class Space:
     def stretched(self, centered: np.ndarray) -> np.ndarray:
         return unit(centered @ self.projection)
 
+    def points(self, vectors: np.ndarray) -> np.ndarray:
+        """Centered, then stretched."""
+        return by_blocks(lambda rows: self.stretched(self.centered(vectors[rows])), len(vectors))
+
     def fitted_to(self, centered: np.ndarray, neighbors: np.ndarray) -> "Space":
         """Discriminant analysis, with pairs of neighbors in place of classes.
 
@@ -71,3 +89,31 @@ class Space:
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Space":
         return cls(*(arrays[f"space.{name}"] for name in ("mean", "lift", "projection")))
+
+
+@dataclass(frozen=True)
+class Centered:
+    """`rows` of `vectors`, centered as they are asked for. Stored, they would be a third copy."""
+
+    space: Space
+    vectors: np.ndarray
+    rows: np.ndarray
+
+    @classmethod
+    def already(cls, centered: np.ndarray) -> "Centered":
+        nothing = np.empty(0, np.float32)
+        origin = Space(np.zeros(centered.shape[1], np.float32), nothing, nothing)
+        return cls(origin, centered, np.arange(len(centered)))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, nodes: np.ndarray | slice) -> np.ndarray:
+        rows = self.rows[nodes]
+        return by_blocks(lambda block: self.space.centered(self.vectors[rows[block]]), len(rows))
+
+    def among(self, nodes: np.ndarray) -> "Centered":
+        return Centered(self.space, self.vectors, self.rows[nodes])
+
+    def stretched(self, space: Space) -> np.ndarray:
+        return by_blocks(lambda nodes: space.stretched(self[nodes]), len(self))

@@ -9,7 +9,7 @@ from scipy.stats import entropy
 from covey.ops.clustering.confidence import FAMILIAR_NEIGHBORS, familiarity
 from covey.ops.clustering.graph import linked_pieces
 from covey.ops.clustering.head import Head
-from covey.ops.clustering.neighborhood import SAMPLE, Neighborhood, spread_sample
+from covey.ops.clustering.neighborhood import SAMPLE, Neighborhood, sample_with_each, spread_sample
 from covey.ops.clustering.scoring import graph_score, level_score, partition_score
 from covey.ops.clustering.search import search
 from covey.ops.curation.corrections import Wishes
@@ -109,7 +109,7 @@ def _new_kinds(hood: Neighborhood, earlier: Earlier) -> list[np.ndarray]:
     new = np.flatnonzero(~earlier.known)
     if len(new) < LEAST_BORN:
         return []
-    known = hood.centered[earlier.known][spread_sample(earlier.known.sum(), SAMPLE)]
+    known = hood.centered[np.flatnonzero(earlier.known)[spread_sample(earlier.known.sum(), SAMPLE)]]
     usual = familiarity(
         search(known, known, FAMILIAR_NEIGHBORS + 1)[1][:, min(1, len(known) - 1) :]
     )
@@ -201,6 +201,8 @@ def compact(clusters: np.ndarray) -> np.ndarray:
 def _filled(hood: Neighborhood, clusters: np.ndarray) -> np.ndarray:
     known = clusters >= 0
     ids, labels = np.unique(clusters[known], return_inverse=True)
-    filled = clusters.copy()
-    filled[~known] = ids[Head.discriminant(hood.points[known], labels).predict(hood.points[~known])]
-    return filled
+    if known.all():
+        return clusters
+    taught = sample_with_each(labels)
+    head = Head.discriminant(hood.points[np.flatnonzero(known)[taught]], labels[taught])
+    return np.where(known, clusters, ids[head.predict(hood.points)])

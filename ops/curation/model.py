@@ -16,9 +16,9 @@ from covey.ops.clustering.confidence import (
     least_familiarity,
 )
 from covey.ops.clustering.head import Head
-from covey.ops.clustering.neighborhood import CLOSE_NEIGHBORS, SAMPLE, spread_sample
+from covey.ops.clustering.neighborhood import CLOSE_NEIGHBORS, sample_with_each
 from covey.ops.clustering.search import nearest_neighbors, search
-from covey.ops.clustering.space import Space
+from covey.ops.clustering.space import Centered, Space
 from covey.ops.curation.answers import Answers, assignments_table, members_table
 from covey.ops.encoders.embedding import Encoder
 from covey.ops.encoders.spec import copy_encoder
@@ -32,19 +32,19 @@ ROWS_AT_ONCE = 1024
 
 
 def save_model(
-    folder: Path, space: Space, head: Head, centered: np.ndarray, nodes: pd.DataFrame
+    folder: Path, space: Space, head: Head, centered: Centered, nodes: pd.DataFrame
 ) -> None:
     """`nodes` is by image id, with `cluster`, the levels, and `class`: its row of the head."""
-    # New images are compared with a sample, in which even the smallest cluster is present.
-    in_sample = np.isin(np.arange(len(nodes)), spread_sample(len(nodes), SAMPLE))
-    kept = in_sample | (nodes.groupby("class").cumcount() < 2 * CLOSE_NEIGHBORS).to_numpy()
+    kept = sample_with_each(nodes["class"].to_numpy())  # What new images are compared with.
     references = centered[kept].astype(np.float16)
     least = 1 - 1e-3
     if len(references) > 1:
         least = least_familiarity(familiarity(nearest_neighbors(references, FAMILIAR_NEIGHBORS)[1]))
-    arrays = {"references": references, "least_familiarity": np.array([least], np.float32)}
-    save_file({**space.arrays(), **head.arrays(), **arrays}, folder / MODEL_FILE)
-    nodes.loc[kept, ["class", "cluster", "coarser", "finer"]].to_parquet(
+    arrays = {"least_familiarity": np.array([least], np.float32)}
+    save_file(
+        {**space.arrays(), **head.arrays(), **arrays, "references": references}, folder / MODEL_FILE
+    )
+    nodes.iloc[kept][["class", "cluster", "coarser", "finer"]].to_parquet(
         folder / "references.parquet"
     )
 

@@ -16,7 +16,11 @@ DINOV2_SIZES = {"fast": 112, "default": 168, "best": 224}
 DINOV2_SIZES_ON_GPU = {"fast": 168, "default": 224, "best": 224}
 
 
-def has_gpu() -> bool:
+def uses_gpu(settings: Settings) -> bool:
+    if (
+        settings.ray_address
+    ):  # As asked, not as found: the encoder must not change with the cluster.
+        return settings.ray_gpus > 0
     # Importing PyTorch takes seconds, and without a driver it would find nothing.
     if sys.platform == "linux" and not any(map(os.path.exists, GPU_DEVICES)):
         return False
@@ -32,10 +36,10 @@ def ready_encoder(settings: Settings) -> Path:
         if not (folder / SPEC_FILE).is_file():
             raise InputError(f"{folder} is not a covey encoder. Give a folder with {SPEC_FILE}.")
         return folder
-    size = settings.image_size
+    size, on_gpu = settings.image_size, uses_gpu(settings)
     if size is None and "dinov2" in settings.encoder:  # Its own 518 pixels cost ten times as much.
-        size = (DINOV2_SIZES_ON_GPU if has_gpu() else DINOV2_SIZES)[settings.preset]
-    return cached_encoder(settings.encoder, size, quantize=not has_gpu()).path
+        size = (DINOV2_SIZES_ON_GPU if on_gpu else DINOV2_SIZES)[settings.preset]
+    return cached_encoder(settings.encoder, size, quantize=not on_gpu).path
 
 
 def is_local(encoder: str) -> bool:

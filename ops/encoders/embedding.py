@@ -16,6 +16,7 @@ from covey.ops.images.decode import SKETCH_LENGTH, Unreadable, decode, sketch, s
 from covey.ops.images.entries import Reader, Source, distinct
 from covey.ops.images.pictures import read_each
 from covey.ops.progress import progress_bar
+from covey.ops.settings import Settings
 from covey.ops.store.vectors import Embedded, VectorStore
 
 BATCH_SIZE = 64
@@ -45,7 +46,12 @@ class Encoder:
     ) -> Iterator[Embedded]:
         """Batches of vectors. An image that cannot be read adds its reason to `failures`."""
         network = self._network
-        prepared = read_each(readers, lambda data: self._prepare(data, network), failures)
+        prepared = read_each(
+            readers,
+            lambda data: self._prepare(data, network),
+            failures,
+            threaded=self.spec.runtime != "given",  # Handing one over costs more than reading it.
+        )
         while batch := list(itertools.islice(prepared, BATCH_SIZE)):
             values = np.stack([value for _, (value, _) in batch])
             yield Embedded(
@@ -54,8 +60,13 @@ class Encoder:
                 np.stack([small for _, (_, small) in batch]),
             )
 
-    def embed_new(self, source: Source, images: pd.DataFrame) -> "Embedding":
-        """Vectors for a scan, in order of id, embedding only what the store does not have."""
+    def embed_new(
+        self, source: Source, images: pd.DataFrame, settings: Settings | None = None
+    ) -> "Embedding":
+        """Vectors for a scan, in order of id, embedding only what the store does not have.
+
+        If `settings` name a Ray cluster, it does the work.
+        """
         wanted = distinct(images)
         ids = pd.Index(wanted["image_id"]).sort_values()
         stored = self.store.load(ids)
@@ -64,26 +75,35 @@ class Encoder:
         if len(missing):
             del stored
             with progress_bar("Embedding", len(missing), "image") as bar:
-                self._store_all(self.embed(source.readers(missing), failures), bar)
+                left = missing
+                if settings and settings.ray_address and not source.holds_vectors:
+                    from covey.ops.distributed.embedding import embed_on_cluster
+
+                    done = self._store_all(embed_on_cluster(self, source, missing, settings), bar)
+                    # Only this machine may call an image unreadable. A worker may just lack it.
+                    left = missing[done.get_indexer(missing["image_id"]) < 0]
+                if len(left):
+                    self._store_all(self.embed(source.readers(left), failures), bar)
             stored = self.store.load(ids)
             for image_id in ids.difference(stored.ids):
                 failures.setdefault(image_id, "the source changed during the run")
         return Embedding(stored, failures, len(missing) - len(failures))
 
-    def _store_all(self, batches: Iterator[Embedded], bar: Any) -> None:
+    def _store_all(self, batches: Iterator[Embedded], bar: Any) -> pd.Index:
+        """Returns the ids that it stored."""
         waiting: list[Embedded] = []
-        written = time.monotonic()
+        ids, rows, written = [], 0, time.monotonic()
         for batch in batches:
             waiting.append(batch)
+            ids.append(batch.ids)
+            rows += len(batch.ids)
             bar.update(len(batch.ids))
-            if (
-                len(waiting) * BATCH_SIZE >= SHARD_ROWS
-                or time.monotonic() > written + SHARD_SECONDS
-            ):
+            if rows >= SHARD_ROWS or time.monotonic() > written + SHARD_SECONDS:
                 self.store.append(joined(waiting))
-                waiting, written = [], time.monotonic()
+                waiting, rows, written = [], 0, time.monotonic()
         if waiting:
             self.store.append(joined(waiting))
+        return pd.Index([], dtype="str").append(ids)
 
     @cached_property
     def _network(self) -> Any:
@@ -96,10 +116,13 @@ class Encoder:
             options.log_severity_level = 3
             return onnxruntime.InferenceSession(self.folder / ONNX_FILE, options)
         if self.spec.runtime == "torch":
+            import torch
+
             from covey.ops.devices import device
             from covey.ops.encoders.networks import Backbone
 
-            return Backbone.load(self.folder).to(device()).eval()
+            backbone = Backbone.load(self.folder).eval()
+            return backbone.to(device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
         return None
 
     def _prepare(self, data: bytes, network: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -135,6 +158,11 @@ def _run_torch(network: Any, pixels: np.ndarray) -> np.ndarray:
 
     from covey.ops.devices import device, mixed_precision
 
-    with torch.inference_mode(), mixed_precision(device().type == "cuda"):
-        batch = torch.from_numpy(pixels).to(device()).permute(0, 3, 1, 2) / 255
-        return network(batch).float().cpu().numpy()
+    try:
+        with torch.inference_mode(), mixed_precision(device().type == "cuda"):
+            batch = torch.from_numpy(pixels).to(device()).permute(0, 3, 1, 2) / 255
+            return network(batch).float().cpu().numpy()
+    except torch.OutOfMemoryError as error:
+        if len(pixels) == 1:
+            raise Fault("One image does not fit the GPU's memory. Lower image_size.") from error
+    return np.concatenate([_run_torch(network, half) for half in np.array_split(pixels, 2)])

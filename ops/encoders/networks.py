@@ -13,6 +13,8 @@ from torch.nn import functional as F
 
 from covey.ops.encoders.spec import WEIGHTS_FILE, EncoderSpec
 from covey.ops.errors import InputError, first_line
+from covey.ops.training.checkpoints import plain_tensors
+from covey.ops.training.sharing import gathered
 
 SMALL_CNN = "covey-small-cnn"
 RESNET = "covey-resnet18"
@@ -40,7 +42,7 @@ class Backbone(nn.Module):
         return self.network((pixels - self.mean) / self.std)
 
     def weights(self) -> dict[str, Tensor]:
-        return {name: value.cpu().contiguous() for name, value in self.network.state_dict().items()}
+        return plain_tensors(self.network.state_dict())
 
     def current_spec(self) -> EncoderSpec:
         digest = hashlib.sha256()
@@ -89,7 +91,7 @@ def shallow_and_deep(backbone: nn.Module, batch: Tensor) -> tuple[Tensor, Tensor
     maps: list[Tensor] = []
     with norms[1].register_forward_hook(lambda layer, inputs, output: maps.append(output.relu())):
         vectors = backbone(batch)
-    return F.adaptive_avg_pool2d(maps[0], SHALLOW_SIDE).float(), vectors
+    return gathered(F.adaptive_avg_pool2d(maps[0], SHALLOW_SIDE).float(), len(batch)), vectors
 
 
 def untrained(architecture: str, image_size: int) -> Backbone:

@@ -11,14 +11,14 @@ from covey.ops.clustering.head import Head
 from covey.ops.clustering.pseudo_labels import PseudoLabels
 from covey.ops.clustering.retraining import retrain
 from covey.ops.clustering.space import Space
-from covey.ops.devices import device
+from covey.ops.encoders.choice import uses_gpu
 from covey.ops.encoders.embedding import Encoder
 from covey.ops.encoders.networks import Backbone, is_own
 from covey.ops.encoders.pretrained import cached_encoder
 from covey.ops.errors import Fault
-from covey.ops.images.entries import Source, distinct
+from covey.ops.images.entries import Source
 from covey.ops.settings import Settings
-from covey.ops.training.augment import Augmentation
+from covey.ops.training.budgets import PUBLISHED_RATE
 from covey.ops.training.checkpoints import Curves
 from covey.ops.training.layers import FixedSpace
 from covey.ops.training.loop import Schedule
@@ -44,28 +44,21 @@ def retrain_network(
 ) -> tuple[Backbone, Head, Curves]:
     """`images` has a row for each node, in order."""
     spec, backbone = encoder.spec, trainable(encoder)
-    views, found = PixelViews.decode(
-        source.readers(distinct(images)),
-        pd.Index(images["image_id"]),
-        spec.image_size,
-        Augmentation(settings.keep_color, settings.keep_orientation),
-        checkpoint.parent,
-    )
+    views, found = PixelViews.decode(source, images, spec.image_size, settings, checkpoint.parent)
     if len(found) < len(images):
         raise Fault("Images changed while the network was being retrained. Run again.")
     network = nn.Sequential(backbone, FixedSpace(space))
-    schedule = _schedule(len(views), is_own(spec.architecture))
+    schedule = _schedule(len(views), is_own(spec.architecture), uses_gpu(settings))
     return backbone, *retrain(head, pseudo, views, settings, network, schedule, checkpoint)
 
 
-def _schedule(count: int, is_small: bool) -> Schedule:
+def _schedule(count: int, is_small: bool, on_gpu: bool) -> Schedule:
     """A published network is slow to train and quick to spoil."""
-    on_gpu = device().type == "cuda"
     if is_small:
         batch_size, passes, most_images = (256, 100, 4e6) if on_gpu else (64, 20, 2e5)
     else:
         batch_size, passes, most_images = (64, 10, 2e5) if on_gpu else (8, 1, 800)
     steps = min(passes * count, most_images) / batch_size
     epochs = int(np.clip(steps // 5, 1, 50))
-    rate = 3e-4 if is_small else 2e-6
+    rate = 3e-4 if is_small else PUBLISHED_RATE
     return Schedule(epochs, math.ceil(steps / epochs), batch_size, 2e-3, backbone_rate=rate)

@@ -8,7 +8,8 @@ import pandas as pd
 import torch
 
 from covey.ops.clustering.neighborhood import spread_sample
-from covey.ops.devices import device
+from covey.ops.distributed.training import train_anywhere
+from covey.ops.encoders.choice import uses_gpu
 from covey.ops.encoders.networks import (
     OWN_PREFIX,
     RESNET,
@@ -25,21 +26,21 @@ from covey.ops.methods.sela import SeLa
 from covey.ops.methods.simclr import SimCLR
 from covey.ops.methods.swav import SwAV
 from covey.ops.settings import Settings
-from covey.ops.training.augment import Augmentation
-from covey.ops.training.budgets import PRESET_EFFORT, pixel_schedule, tuned
+from covey.ops.training.budgets import PRESET_EFFORT, PUBLISHED_RATE, pixel_schedule, tuned
 from covey.ops.training.checkpoints import Curves
-from covey.ops.training.loop import REMEDY, Diverged, Method, Schedule, seeded, train
+from covey.ops.training.loop import REMEDY, Diverged, Method, Schedule, seeded
 from covey.ops.training.views import PixelViews
 
 BY_CLUSTERING = {"swav": SwAV, "sela": SeLa, "deepcluster": DeepCluster}
 COLLAPSED_SPREAD = 1e-4  # Of the vectors' length.
+STUCK_EPOCHS, STUCK_WITHIN = 3, 0.005
 
 
 def train_encoder(
     source: Source, images: pd.DataFrame, settings: Settings, checkpoint: Path
 ) -> tuple[Backbone, Curves]:
-    contents = distinct(images)
-    on_gpu = device().type == "cuda"
+    contents = distinct(images).sort_values("image_id")
+    on_gpu = uses_gpu(settings)
     side = settings.image_size or _side(contents, on_gpu, bool(settings.start_from))
     with seeded(settings.seed):
         if settings.start_from:
@@ -48,16 +49,11 @@ def train_encoder(
             backbone = untrained(_architecture(settings, on_gpu), side)
         if settings.encoder == "scratch":
             return backbone, {}
-        views, _ = PixelViews.decode(
-            source.readers(contents),
-            pd.Index(contents["image_id"]).sort_values(),
-            side,
-            Augmentation(settings.keep_color, settings.keep_orientation),
-            checkpoint.parent,
-        )
+        views, _ = PixelViews.decode(source, contents, side, settings, checkpoint.parent)
         method, schedule = _method(backbone, len(views), settings, on_gpu)
-    curves = train(method, views, schedule, settings.seed, checkpoint)
+    curves = train_anywhere(settings, method, views, schedule, settings.seed, checkpoint)
     _require_spread(method, views, settings.encoder)
+    _require_learning(method, curves, min(schedule.batch_size, len(views)), settings.encoder)
     return backbone, curves
 
 
@@ -81,7 +77,7 @@ def _method(
     method = BY_CLUSTERING[name](backbone, dimensions, count, tuning)
     is_published = bool(settings.start_from)
     return method, pixel_schedule(
-        name, method, count, tuning, settings.preset, is_published=is_published
+        name, method, count, tuning, settings.preset, is_published=is_published, on_gpu=on_gpu
     )
 
 
@@ -91,6 +87,19 @@ def _require_spread(method: Method, views: PixelViews, name: str) -> None:
     images_differ = views.draw(rows, "plain").diff(dim=0).any()
     if images_differ and vectors.diff(dim=0).norm() <= COLLAPSED_SPREAD * vectors.norm():
         raise Diverged(f"{name} collapsed: it gives every image the same vector. {REMEDY}")
+
+
+def _require_learning(method: Method, curves: Curves, batch_size: int, name: str) -> None:
+    """A collapsed projection leaves the backbone's vectors apart, and the loss that of guessing."""
+    if not isinstance(method, SimCLR | SwAV) or len(curves["loss"]) < STUCK_EPOCHS:
+        return
+    choices = 2 * batch_size - 1 if isinstance(method, SimCLR) else len(method.prototypes)
+    guessing = math.log(choices)
+    if all(
+        abs(loss - guessing) < STUCK_WITHIN * guessing for loss in curves["loss"][-STUCK_EPOCHS:]
+    ):
+        other = "" if isinstance(method, SimCLR) else " Or lower its epsilon."
+        raise Diverged(f"{name} collapsed: its loss is stuck at that of guessing. {REMEDY}{other}")
 
 
 def _side(contents: pd.DataFrame, on_gpu: bool, is_pretrained: bool) -> int:
@@ -118,6 +127,6 @@ def _simclr_schedule(count: int, settings: Settings, on_gpu: bool) -> Schedule:
         steps_per_epoch,
         batch_size,
         learning_rate=3e-3,
-        backbone_rate=2e-5 if settings.start_from else None,
+        backbone_rate=PUBLISHED_RATE if settings.start_from else None,
         weight_decay=0.01,
     )

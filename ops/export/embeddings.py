@@ -30,7 +30,7 @@ def write_embeddings(settings: Settings, path: Path) -> tuple[int, pd.DataFrame]
         )
     images = source.scan()
     require_images(source, images)
-    embedded, failures, _ = Encoder(ready_encoder(settings)).embed_new(source, images)
+    embedded, failures, _ = Encoder(ready_encoder(settings)).embed_new(source, images, settings)
     images["reason"] = images["reason"].fillna(images["image_id"].map(failures).astype("str"))
     require_images(source, images)
     readable = images[images["reason"].isna()]

@@ -14,6 +14,8 @@ def read_each(
     readers: Iterable[tuple[str, Reader]],
     convert: Callable[[bytes], Picture],
     failures: dict[str, str],
+    *,
+    threaded: bool = True,
 ) -> Iterator[tuple[str, Picture]]:
     """Convert images on all cores. One that cannot be read only adds its reason to `failures`."""
 
@@ -24,7 +26,7 @@ def read_each(
         except Unreadable as error:
             return image_id, error
 
-    for image_id, picture in in_threads(attempt, readers):
+    for image_id, picture in in_threads(attempt, readers) if threaded else map(attempt, readers):
         if isinstance(picture, Unreadable):
             failures[image_id] = str(picture)
         else:

@@ -81,7 +81,9 @@ class ParquetTable(Table):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         try:
-            self.schema = pq.read_schema(path)
+            with pq.ParquetFile(path) as file:
+                self.schema, groups = file.schema_arrow, range(file.num_row_groups)
+                self.group_sizes = [file.metadata.row_group(group).num_rows for group in groups]
         except (OSError, pa.ArrowException) as error:
             raise InputError(
                 f"{path} is not a readable Parquet file ({first_line(error)}). Write it again."
@@ -90,7 +92,7 @@ class ParquetTable(Table):
 
     def entries(self, label_column: str | None, known: dict) -> Iterator[Entry]:
         labels = self._labels(self.require(label_column)) if label_column else None
-        with progress_bar("Reading", pq.read_metadata(self.path).num_rows, "row") as bar:
+        with progress_bar("Reading", sum(self.group_sizes), "row") as bar:
             for entry in self.unlabelled_entries(known):
                 entry.label = labels[entry.row] if labels else None
                 yield entry
@@ -103,25 +105,30 @@ class ParquetTable(Table):
     def paths(self) -> list[str | None]:
         return [None if path is None else str(path) for path in self._values(self.require("path"))]
 
-    def batches(self, column: str) -> Iterator[pa.Array]:
+    def batches(self, column: str, groups: list[int] | None = None) -> Iterator[pa.Array]:
         try:
             # Buffered, so that a file with one huge row group is not read all at once.
             with pq.ParquetFile(self.path, buffer_size=2**20, pre_buffer=False) as file:
-                for batch in file.iter_batches(256, columns=[column]):
+                for batch in file.iter_batches(256, groups, [column]):
                     yield batch.column(0)
         except (OSError, pa.ArrowException) as error:
             raise InputError(
                 f"{self.path} cannot be read to its end ({first_line(error)}). Write it again."
             ) from error
 
-    def cells(self, column: str, rows: set[int]) -> Iterator[tuple[int, pa.Scalar]]:
-        start, last = 0, max(rows, default=-1)
-        for batch in self.batches(column):
-            if start > last:
-                return
-            for row in sorted(rows.intersection(range(start, start + len(batch)))):
-                yield row, batch[row - start]
-            start += len(batch)
+    def cells(self, column: str, images: pd.DataFrame) -> Iterator[tuple[str, pa.Scalar]]:
+        """The id and cell of each row of a scan. Row groups that hold none are not read."""
+        images = images[images["row"] < sum(self.group_sizes)].sort_values("row")
+        rows, ids = images["row"].to_numpy(), iter(images["image_id"])
+        group_of = np.searchsorted(np.cumsum(self.group_sizes), rows, "right")
+        is_read = np.isin(np.arange(len(self.group_sizes)), group_of)
+        places = rows - np.cumsum(self.group_sizes * ~is_read)[group_of]
+        batches, start = self.batches(column, np.flatnonzero(is_read).tolist()), 0
+        while len(places) and (batch := next(batches, None)) is not None:
+            count = np.searchsorted(places, start + len(batch))
+            for place in (places[:count] - start).tolist():
+                yield next(ids), batch[place]
+            places, start = places[count:], start + len(batch)
 
     def _values(self, column: str) -> list[Any]:
         return [value for batch in self.batches(column) for value in batch.to_pylist()]
@@ -158,9 +165,8 @@ class ParquetImages(ParquetTable):
     def readers(self, images: pd.DataFrame) -> Iterator[tuple[str, Reader]]:
         inside = images["file"].isna()
         yield from super().readers(images[~inside])
-        id_at = dict(zip(images["row"][inside], images["image_id"][inside], strict=True))
-        for row, cell in self.cells(self.require("image"), set(id_at)):
-            yield id_at[row], checked(id_at[row], (_bytes_and_path(cell)[0] or b"").__bytes__)
+        for image_id, cell in self.cells(self.require("image"), images[inside]):
+            yield image_id, checked(image_id, (_bytes_and_path(cell)[0] or b"").__bytes__)
 
 
 class ParquetVectors(ParquetTable):
@@ -185,9 +191,8 @@ class ParquetVectors(ParquetTable):
             yield vector_entry(path, row, _vector(cell), usual)
 
     def readers(self, images: pd.DataFrame) -> Iterator[tuple[str, Reader]]:
-        id_at = dict(zip(images["row"], images["image_id"], strict=True))
-        for row, cell in self.cells(self.require("embedding"), set(id_at)):
-            yield id_at[row], checked(id_at[row], _vector(cell).tobytes)
+        for image_id, cell in self.cells(self.require("embedding"), images):
+            yield image_id, checked(image_id, _vector(cell).tobytes)
 
 
 def vector_entry(path: Any, row: int, vector: np.ndarray, length: int) -> Entry:

@@ -79,6 +79,8 @@ def _cosines(probabilities: Tensor) -> Tensor:
 
 
 class DCCM(Clustering):
+    reads_inner_layers = True
+
     def __init__(
         self,
         backbone: nn.Module,

@@ -8,6 +8,7 @@ import pandas as pd
 
 from covey.ops.clustering.levels import coarser_level, finer_level
 from covey.ops.clustering.scoring import cluster_quality
+from covey.ops.clustering.space import Centered
 from covey.ops.curation.answers import Answers, assignments_table, members_table
 from covey.ops.curation.continuity import Earlier, reason_to_hold_back
 from covey.ops.curation.corrections import CorrectionLog
@@ -102,7 +103,11 @@ def clustered(run: Run) -> Output:
     images, embeddings, classifier = map(run.input, ("images", "embeddings", "classifier"))
     own = None
     if SPEC_FILE in classifier.files:  # Here, so that they are made again if they were deleted.
-        own = Encoder(classifier.path).embed_new(run.source, images.table()).embedded.vectors
+        own = (
+            Encoder(classifier.path)
+            .embed_new(run.source, images.table(), run.settings)
+            .embedded.vectors
+        )
 
     def make(folder: Path) -> Facts:
         hood, ids = neighborhood(run)
@@ -117,7 +122,7 @@ def clustered(run: Run) -> Output:
             },
             ids[hood.rows],
         )
-        centered = hood.centered if own is None else hood.space.centered(own[hood.rows])
+        centered = hood.centered if own is None else Centered(hood.space, own, hood.rows)
         save_model(folder, hood.space, final.head, centered, nodes)
         placed = nodes.iloc[hood.node_of]
         placed = placed.assign(near_copy_of=placed.index.where(placed.index != ids)).set_axis(ids)

@@ -103,7 +103,9 @@ def _train(
     )
     write_json(folder / CURVES_FILE, curves)
     backbone.save(folder)
-    embedded, failures, _ = Encoder(folder).embed_new(run.source, images.reset_index(drop=True))
+    embedded, failures, _ = Encoder(folder).embed_new(
+        run.source, images.reset_index(drop=True), run.settings
+    )
     if failures:
         raise Fault("Images changed while the network was being retrained. Run again.")
-    return head, hood.moved_to(hood.space.centered(embedded.vectors[hood.rows]))
+    return head, hood.moved_to(embedded.vectors)

@@ -15,7 +15,9 @@ CODE_VERSION = 1
 
 def build(run: Run) -> Output:
     encoder = Encoder(run.input("encoder").path)
-    embedded, failures, new = encoder.embed_new(run.source, run.input("images").table())
+    embedded, failures, new = encoder.embed_new(
+        run.source, run.input("images").table(), run.settings
+    )
     if not len(embedded.ids):
         reason = next(iter(failures.values()))
         raise InputError(

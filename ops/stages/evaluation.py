@@ -40,10 +40,10 @@ def evaluate(run: Run, table: pd.DataFrame, folder: Path, *, every_stage: bool) 
 
 def _earlier_answers(run: Run) -> dict[str, pd.Series]:
     from covey.ops.clustering.proposals import plain_kmeans
-    from covey.ops.encoders.embedding import Encoder
+    from covey.ops.stages.neighbors import neighborhood
 
     first = run.input("clusters").table().set_index("image_id")["cluster"]
-    vectors = Encoder(run.input("encoder").path).stored(first.index).vectors
+    vectors = neighborhood(run)[0].centered.vectors
     kmeans = plain_kmeans(vectors, first.nunique(), run.settings.seed)
     answers = {"kmeans": pd.Series(kmeans, first.index), "clusters": first}
     if (classifier := run.input("classifier")).facts["trained"] != "nothing":

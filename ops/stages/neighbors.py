@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 from safetensors.numpy import load_file, save_file
 
 from covey.ops.clustering.neighborhood import Neighborhood
-from covey.ops.clustering.search import is_exact, uses_gpu
-from covey.ops.clustering.space import Space
+from covey.ops.clustering.search import is_exact, recall, uses_gpu
+from covey.ops.clustering.space import Centered, Space
 from covey.ops.encoders.embedding import Encoder
 from covey.ops.images.entries import distinct
 from covey.ops.stages.run import Run
@@ -40,6 +40,7 @@ def build(run: Run) -> Output:
             "mean_similarity": round(float(hood.plain_similarities.mean()), 4),
             "search": f"{'exact' if is_exact(len(hood)) else 'approximate'}, "
             f"on the {'GPU' if uses_gpu() else 'CPU'}",
+            "recall": 1.0 if is_exact(len(hood)) else round(recall(hood.points, hood.neighbors), 4),
         }
 
     return run.build("neighbors", [CODE_VERSION, embeddings.facts["vectors"]], make)
@@ -56,10 +57,12 @@ def neighborhood(run: Run) -> tuple[Neighborhood, pd.Index]:
         ids = pd.Index(table["image_id"].to_pandas())
         rows, node_of = np.unique(table["original"].to_numpy(), return_inverse=True)
         space = Space.from_arrays(load_file(output.file(SPACE_FILE)))
-        centered = space.centered(Encoder(run.input("encoder").path).stored(ids[rows]).vectors)
         neighbors, plain, similarities = (column_matrix(table[name])[rows] for name in LISTS)
         lists = node_of[neighbors], node_of[plain], similarities
-        run.neighborhoods[key] = Neighborhood(space, rows, node_of, centered, *lists), ids
+        del table, neighbors, plain
+        centered = Centered(space, Encoder(run.input("encoder").path).stored(ids).vectors, rows)
+        hood = Neighborhood(space, rows, node_of, centered, centered.stretched(space), *lists)
+        run.neighborhoods[key] = hood, ids
     return run.neighborhoods[key]
 
 

@@ -13,6 +13,7 @@ CODE_VERSION = 2
 
 
 def build(run: Run) -> Output:
+    run.neighborhoods.clear()  # No later stage needs one, and the map loads the vectors again.
     with report_lock(run.collection):
         return _build(run, Answers(run.collection))
 

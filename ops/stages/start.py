@@ -4,7 +4,6 @@ import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from covey.ops.encoders.choice import is_local
@@ -22,6 +21,8 @@ def updated_settings(collection: Collection, changes: Mapping[str, Any]) -> Sett
     values = stored.model_dump() if stored else {}
     if "encoder" in changes and changes["encoder"] not in TRAINED_ENCODERS:
         values = {name: value for name, value in values.items() if name not in TRAINING_ONLY}
+    if changes.get("encoder") == "scratch":
+        values.pop("start_from", None)
     values = {name: value for name, value in {**values, **changes}.items() if value is not None}
     if changes.get("source") is not None:
         from covey.ops.images.sources import open_source
@@ -38,10 +39,15 @@ def sole_use(collection: Collection, on_wait: Callable[[str], object]) -> Iterat
     if collection.is_running:
         on_wait(f"Waiting for another run of {collection.name} to end.")
     with collection.run_lock:
-        for leftover in collection.path.glob(f"stages/*/{PARTIAL}*"):
-            shutil.rmtree(leftover, ignore_errors=True)
-        for leftover in collection.scratch.glob(f"{PARTIAL}*"):
-            Path(leftover).unlink()
+        leftovers = [
+            *collection.path.glob(f"stages/*/{PARTIAL}*"),
+            *collection.scratch.glob(f"{PARTIAL}*"),
+        ]
+        for leftover in leftovers:
+            if leftover.is_dir():
+                shutil.rmtree(leftover, ignore_errors=True)
+            else:
+                leftover.unlink()
         yield
 
 

@@ -25,6 +25,20 @@ class Embedded:
     def take(self, rows: np.ndarray) -> "Embedded":
         return Embedded(self.ids[rows], self.vectors[rows], self.sketches[rows])
 
+    def table(self) -> pa.Table:
+        return pa.table(
+            {
+                "image_id": pa.array(self.ids, pa.string()),
+                "embedding": list_column(self.vectors),
+                "sketch": list_column(self.sketches),
+            }
+        )
+
+    @classmethod
+    def from_table(cls, table: pa.Table) -> "Embedded":
+        ids = pd.Index(table["image_id"].to_pandas(), dtype="str")
+        return cls(ids, column_matrix(table["embedding"]), column_matrix(table["sketch"]))
+
 
 def list_column(matrix: np.ndarray) -> pa.FixedSizeListArray:
     return pa.FixedSizeListArray.from_arrays(pa.array(matrix.ravel()), matrix.shape[1])
@@ -42,13 +56,7 @@ class VectorStore:
         self.dimensions = dimensions
 
     def append(self, batch: Embedded) -> None:
-        table = pa.table(
-            {
-                "image_id": pa.array(batch.ids, pa.string()),
-                "embedding": list_column(batch.vectors),
-                "sketch": list_column(batch.sketches),
-            }
-        )
+        table = batch.table()
         with replacing(self.path / f"shard-{uuid.uuid4().hex}.parquet") as partial:
             pq.write_table(
                 table, partial, compression=None, use_dictionary=False, write_page_checksum=True

@@ -3,6 +3,7 @@
 Pixels run from 0 to 1 and have shape (batch, 3, side, side). Each image gets its own draw.
 """
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -70,7 +71,7 @@ class Augmentation:
 
         brightness, contrast = 1 + factor(strength), 1 + factor(strength)
         identity = torch.eye(3, device=pixels.device)
-        gray = pixels.new_tensor(LUMA).expand(3, 3)
+        gray = _to_gray(pixels.device)
         color = identity
         if not self.keep_color:
             saturation = (1 + factor(strength)) * (_uniform(pixels, 0, 1) > 0.2).view(-1, 1, 1)
@@ -81,6 +82,12 @@ class Augmentation:
         flat = pixels.flatten(2)
         offset = brightness * (1 - contrast) * (gray @ flat.mean(dim=2, keepdim=True))
         return offset.baddbmm(brightness * contrast * color, flat).clamp_(0, 1).view_as(pixels)
+
+
+@functools.cache
+def _to_gray(device: torch.device) -> Tensor:
+    """Kept, since a copy from the host would make a GPU finish its queue at every step."""
+    return torch.tensor(LUMA, device=device).expand(3, 3)
 
 
 def _uniform(pixels: Tensor, low: float, high: float) -> Tensor:

@@ -4,7 +4,6 @@ the same result."""
 import math
 from dataclasses import dataclass, replace
 
-from covey.ops.devices import device
 from covey.ops.errors import InputError
 from covey.ops.methods.tuning import Decay, Tuning
 from covey.ops.training.loop import Method, Schedule
@@ -12,6 +11,7 @@ from covey.ops.training.loop import Method, Schedule
 PRESET_EFFORT = {"fast": 0.25, "default": 1.0, "best": 1.0}
 LEAST_EPOCHS = 10  # What a method does between epochs must happen several times.
 LEAST_STEPS = 200
+PUBLISHED_RATE = 2e-6  # For a pretrained network. Ten times this spoils DINOv2 in twenty steps.
 GPU_EFFORT = 10  # Times the passes, with a larger network and no limit to speak of on images.
 
 
@@ -54,10 +54,17 @@ def vector_schedule(name: str, method: Method, count: int, tuning: Tuning) -> Sc
 
 
 def pixel_schedule(
-    name: str, method: Method, count: int, tuning: Tuning, preset: str, *, is_published: bool
+    name: str,
+    method: Method,
+    count: int,
+    tuning: Tuning,
+    preset: str,
+    *,
+    is_published: bool,
+    on_gpu: bool,
 ) -> Schedule:
     """A network that `is_published` is slow to train and quick to spoil."""
-    budget, on_gpu = ON_PIXELS[name], device().type == "cuda"
+    budget = ON_PIXELS[name]
     if is_published:
         batch_size, passes, most_images = (128, 20, 1e6) if on_gpu else (32, 5, 6e3)
         budget = replace(budget, batch_size=batch_size, passes=passes, most_images=most_images)
@@ -69,14 +76,17 @@ def pixel_schedule(
     budget = replace(
         budget, passes=math.ceil(effort * budget.passes), most_images=effort * budget.most_images
     )
-    return _schedule(name, budget, method, count, tuning, 2e-5 if is_published else None, 0.01)
+    return _schedule(
+        name, budget, method, count, tuning, PUBLISHED_RATE if is_published else None, 0.01
+    )
 
 
 def tuned(schedule: Schedule, tuning: Tuning, count: int) -> Schedule:
     """`schedule` with what the user has set. An epoch that they count is a whole pass."""
     changes = tuning.model_dump(include=set(Tuning.model_fields), exclude_none=True)
     if tuning.learning_rate:
-        changes["backbone_rate"] = None
+        scaled = PUBLISHED_RATE * tuning.learning_rate / schedule.learning_rate
+        changes["backbone_rate"] = scaled if schedule.backbone_rate == PUBLISHED_RATE else None
     if tuning.epochs:
         changes["steps_per_epoch"] = max(1, count // (tuning.batch_size or schedule.batch_size))
     return replace(schedule, **changes)

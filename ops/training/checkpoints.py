@@ -13,6 +13,11 @@ from covey.ops.store.files import replacing
 Curves = dict[str, list[float]]
 
 
+def plain_tensors(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """As safetensors needs them."""
+    return {name: value.cpu().contiguous() for name, value in tensors.items()}
+
+
 def save_checkpoint(
     path: Path, model: nn.Module, optimizer: torch.optim.Optimizer, curves: Curves
 ) -> None:
@@ -20,8 +25,7 @@ def save_checkpoint(
     for index, state in optimizer.state_dict()["state"].items():
         tensors |= {f"{index}/{name}": value for name, value in state.items()}
     with replacing(path) as partial:
-        contiguous = {name: value.cpu().contiguous() for name, value in tensors.items()}
-        save_file(contiguous, partial, metadata={"curves": json.dumps(curves)})
+        save_file(plain_tensors(tensors), partial, metadata={"curves": json.dumps(curves)})
 
 
 def load_checkpoint(path: Path, model: nn.Module, optimizer: torch.optim.Optimizer) -> Curves:

@@ -1,11 +1,12 @@
 """The one training loop. It owns devices, precision, schedules, checkpoints and progress."""
 
+import logging
 import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -17,10 +18,13 @@ from covey.ops.errors import Fault
 from covey.ops.methods.tuning import Decay, Optimizer
 from covey.ops.progress import progress_bar
 from covey.ops.training.checkpoints import Curves, load_checkpoint, save_checkpoint
+from covey.ops.training.compiling import compiled
+from covey.ops.training.sharing import is_leader, require_same, shared, workers
 from covey.ops.training.views import View, Views
 
 CHECKPOINT_SECONDS = 10
 ROWS_AT_ONCE = 256
+STEPS_WORTH_COMPILING = 5000
 REMEDY = "Lower its learning_rate under tuning."
 OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adamw": partial(torch.optim.AdamW, fused=True),
@@ -43,6 +47,7 @@ class Method(nn.Module):
     least_batch = 2
     epoch_images: int | None = None  # If an epoch is not a pass over the collection.
     has_converged = False  # `before_epoch` may set it, to end training early.
+    reads_inner_layers = False  # Compiling would hide them.
 
     def __init__(self, backbone: nn.Module) -> None:
         super().__init__()
@@ -51,6 +56,9 @@ class Method(nn.Module):
     def losses(self, views: Views, rows: Tensor) -> dict[str, Tensor]:
         """`loss` is minimized. The other entries are only recorded as curves."""
         raise NotImplementedError
+
+    def forward(self, views: Views, rows: Tensor) -> dict[str, Tensor]:
+        return self.losses(views, rows)
 
     def before_epoch(self, views: Views, epoch: int, epochs: int) -> None:
         """Called without gradients."""
@@ -119,7 +127,9 @@ class Schedule:
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Repeatable draws that leave the caller's random state as it was."""
-    with torch.random.fork_rng(devices=[0] if device().type == "cuda" else []):
+    with torch.random.fork_rng(
+        devices=[torch.cuda.current_device()] if device().type == "cuda" else []
+    ):
         torch.manual_seed(seed)
         yield
 
@@ -137,15 +147,51 @@ def train(
     checkpoint: Path | None = None,
 ) -> Curves:
     """Train in place and return each loss by epoch. Resuming gives the same weights as not."""
-    name = type(method).__name__
     method.to(device()).train()
     if views.on_pixels:
         method.backbone.to(memory_format=torch.channels_last)
+    while True:
+        try:
+            with ExitStack() as stack:
+                step = stack.enter_context(shared(method, method.backbone))
+                if _is_worth_compiling(method, views, schedule):
+                    stack.enter_context(compiled(method.backbone))
+                return _train(method, step, views, schedule, seed, checkpoint)
+        except torch.OutOfMemoryError:
+            schedule = _with_half_the_batch(method, schedule)
+
+
+def _is_worth_compiling(method: Method, views: Views, schedule: Schedule) -> bool:
+    is_long = views.on_pixels and schedule.steps >= STEPS_WORTH_COMPILING
+    return device().type == "cuda" and is_long and not method.reads_inner_layers
+
+
+def _with_half_the_batch(method: Method, schedule: Schedule) -> Schedule:
+    name, half = type(method).__name__, schedule.batch_size // 2
+    if half < method.least_batch or workers() > 1:  # The others would not know of the change.
+        raise Fault(
+            f"{name} does not fit the GPU's memory with batches of {schedule.batch_size}. "
+            "Lower image_size, or its batch_size under tuning."
+        )
+    logging.getLogger(__name__).warning("%s needs batches of %d to fit the GPU.", name, half)
+    return replace(schedule, batch_size=half, steps_per_epoch=2 * schedule.steps_per_epoch)
+
+
+def _train(
+    method: Method,
+    losses_of: Callable[[Views, Tensor], dict[str, Tensor]],
+    views: Views,
+    schedule: Schedule,
+    seed: int,
+    checkpoint: Path | None,
+) -> Curves:
+    name = type(method).__name__
+    method.train().zero_grad()
     optimizer, rates = _optimizer(method, schedule)
     curves = load_checkpoint(checkpoint, method, optimizer) if checkpoint else {}
     first_epoch = len(curves.get("loss", []))
-    saved = time.monotonic()
-    with progress_bar(name, schedule.steps, "step", first_epoch * schedule.steps_per_epoch) as bar:
+    saved, done = time.monotonic(), first_epoch * schedule.steps_per_epoch
+    with progress_bar(name, schedule.steps, "step", done, shown=is_leader()) as bar:
         for epoch in range(first_epoch, schedule.epochs):
             totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=device()))
             with seeded(seed * 1_000_003 + epoch):
@@ -159,7 +205,7 @@ def train(
                     for group, rate in zip(optimizer.param_groups, rates, strict=True):
                         group["lr"] = rate * schedule.rate_factor(step)
                     with mixed_precision(views.on_pixels):
-                        losses = method.losses(views, rows)
+                        losses = losses_of(views, rows)
                     optimizer.zero_grad()
                     losses["loss"].backward()
                     optimizer.step()
@@ -168,13 +214,14 @@ def train(
                     for key, value in losses.items():
                         totals[key] += value.detach()
                     bar.update()
+            require_same(rows)
             for key, total in totals.items():
                 curves.setdefault(key, []).append(total.item() / schedule.steps_per_epoch)
             if not math.isfinite(curves["loss"][-1]):
                 raise Diverged(
                     f"{name} diverged: its loss in epoch {epoch + 1} is not finite. {REMEDY}"
                 )
-            if checkpoint and time.monotonic() >= saved + CHECKPOINT_SECONDS:
+            if checkpoint and is_leader() and time.monotonic() >= saved + CHECKPOINT_SECONDS:
                 save_checkpoint(checkpoint, method, optimizer, curves)
                 saved = time.monotonic()
     method.eval()

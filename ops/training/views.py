@@ -1,9 +1,11 @@
 """The two things a method can train on: cached vectors, or augmented pixels."""
 
 import tempfile
-from collections.abc import Iterable
+import weakref
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import pandas as pd
@@ -13,17 +15,20 @@ from torch import Tensor
 from covey.ops.devices import device
 from covey.ops.errors import InputError
 from covey.ops.images.decode import decode, square
-from covey.ops.images.entries import Reader
+from covey.ops.images.entries import Source
 from covey.ops.images.pictures import read_each
 from covey.ops.progress import progress_bar
+from covey.ops.settings import Settings
+from covey.ops.store.files import PARTIAL
 from covey.ops.training.augment import Augmentation
 
 View = Literal["plain", "weak", "strong", "contrastive", "small"]
-MOST_BYTES_ON_GPU = 2**31
+GPU_SHARE = 0.25  # Of its free memory, for pixels.
 
 
 class Views(Protocol):
-    on_pixels: bool
+    @property
+    def on_pixels(self) -> bool: ...
 
     def __len__(self) -> int: ...
 
@@ -52,43 +57,49 @@ class VectorViews:
         return mixed * (torch.rand_like(mixed) > 0.1) / 0.9
 
 
+@dataclass(frozen=True)
 class PixelViews:
     """Images are decoded once into a temporary file, so memory does not grow with their number."""
 
+    pixels: np.ndarray
+    augmentation: Augmentation
+    order: np.ndarray
     on_pixels = True
-
-    def __init__(self, pixels: np.ndarray, augmentation: Augmentation, order: np.ndarray) -> None:
-        self.pixels, self.augmentation, self.order = pixels, augmentation, order
-        # Fetching each batch from the host would make a GPU wait at every step.
-        fits = device().type == "cuda" and pixels.nbytes <= MOST_BYTES_ON_GPU
-        self.resident = torch.from_numpy(pixels[order]).to(device()) if fits else None
 
     @classmethod
     def decode(
-        cls,
-        readers: Iterable[tuple[str, Reader]],
-        ids: pd.Index,
-        side: int,
-        augmentation: Augmentation,
-        scratch: Path,
+        cls, source: Source, images: pd.DataFrame, side: int, settings: Settings, scratch: Path
     ) -> tuple["PixelViews", pd.Index]:
-        """Views of those of `ids` that can be read, in that order, and which those are."""
-        stored = []
+        """Views of those distinct rows of a scan that can be read, in order, and their ids."""
+        ids, stored = pd.Index(images["image_id"]), []
         scratch.mkdir(parents=True, exist_ok=True)
-        with (
-            tempfile.TemporaryFile(dir=scratch) as file,
-            progress_bar("Decoding", len(ids), "image") as bar,
-        ):
-            for image_id, pixels in read_each(readers, lambda d: square(decode(d, side), side), {}):
+        file = tempfile.NamedTemporaryFile(prefix=PARTIAL, dir=scratch)  # noqa: SIM115
+        pictures = read_each(source.readers(images), lambda d: square(decode(d, side), side), {})
+        with progress_bar("Decoding", len(ids), "image") as bar:
+            for image_id, pixels in pictures:
                 file.write(pixels.tobytes())
                 stored.append(image_id)
                 bar.update()
-            if not stored:
-                raise InputError("None of the images can be decoded. Check the source's files.")
-            file.flush()
-            pixels = np.memmap(file, np.uint8, "r", shape=(len(stored), side, side, 3))
+        if not stored:
+            raise InputError("None of the images can be decoded. Check the source's files.")
+        file.flush()
+        pixels = np.memmap(file, np.uint8, "r", shape=(len(stored), side, side, 3))
+        weakref.finalize(pixels, file.close)
         order = pd.Index(stored).get_indexer(ids)
+        augmentation = Augmentation(settings.keep_color, settings.keep_orientation)
         return cls(pixels, augmentation, order[order >= 0]), ids[order >= 0]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Ray's workers are sent the name of the file, not its contents."""
+        assert isinstance(self.pixels, np.memmap)
+        return _reopened, (self.pixels.filename, self.pixels.shape, self.augmentation, self.order)
+
+    @cached_property
+    def resident(self) -> Tensor | None:
+        """All the pixels, on a GPU with room. Fetching each batch would make it wait."""
+        if device().type != "cuda" or self.pixels.nbytes > GPU_SHARE * torch.cuda.mem_get_info()[0]:
+            return None
+        return torch.from_numpy(self.pixels[self.order]).to(device())
 
     def __len__(self) -> int:
         return len(self.order)
@@ -103,6 +114,10 @@ class PixelViews:
             with torch.autocast(device().type, enabled=False):  # bfloat16 would blur coordinates.
                 pixels = getattr(self.augmentation, view)(pixels)
         return pixels.contiguous(memory_format=torch.channels_last)
+
+
+def _reopened(file: str, shape: tuple[int, ...], *others: Any) -> PixelViews:
+    return PixelViews(np.memmap(file, np.uint8, "r", shape=shape), *others)
 
 
 def sample_neighbor(neighbors: Tensor, rows: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ for _name, _value in {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
     "ORT_DISABLE_TELEMETRY": "1",
+    "RAY_USAGE_STATS_ENABLED": "0",
     # Threads that spin while they wait make a run many times slower when the cores are shared.
     "GOMP_SPINCOUNT": "2000",
     "OPENBLAS_THREAD_TIMEOUT": "16",

@@ -70,4 +70,4 @@ class Clusterer(ClusterMixin, BaseEstimator):
     def _points(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         vectors = validate_data(self, X, dtype=np.float32, reset=False)
-        return self._space.stretched(self._space.centered(vectors))
+        return self._space.points(vectors)

@@ -79,6 +79,8 @@ def _running(add: AddCommand) -> None:
 def _encoder_options(command: ArgumentParser, kinds: str) -> None:
     command.add_argument("--encoder", metavar="E", help=f"{kinds} (default: DINOv2-S)")
     command.add_argument("--preset", metavar="fast|default|best", help="speed against accuracy")
+    command.add_argument("--ray-address", metavar="HOST:PORT", help="a Ray cluster to work on")
+    command.add_argument("--ray-gpus", metavar="N", help="of that cluster (default: 0, its CPUs)")
 
 
 def _method_options(run: ArgumentParser) -> None:

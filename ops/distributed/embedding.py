@@ -1,0 +1,80 @@
+"""Embedding with Ray Data. Workers read and embed; only the launching process stores."""
+
+import functools
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from covey.ops.distributed.connection import connected, require_shared
+from covey.ops.encoders.embedding import Encoder, joined
+from covey.ops.errors import InputError
+from covey.ops.images.entries import Source
+from covey.ops.images.sources import open_source
+from covey.ops.settings import Settings
+from covey.ops.store.vectors import Embedded
+
+TASK_IMAGES = (16, 2048)
+TASKS_EACH = 8  # So that a slow or lost worker holds up little.
+CPUS_FOR_A_GPU = 12  # To decode as fast as it embeds.
+TASK_COLUMNS = pa.schema({"image_id": pa.string(), "file": pa.binary(), "row": pa.int64()})
+
+
+def embed_on_cluster(
+    encoder: Encoder, source: Source, images: pd.DataFrame, settings: Settings
+) -> Iterator[Embedded]:
+    """Vectors for rows of a scan, in any order. Those that cannot be read are left out."""
+    with connected(settings) as nodes:
+        import ray.data
+
+        context = ray.data.DataContext.get_current()
+        context.enable_progress_bars = context.print_on_execution_start = False
+        gpus = settings.ray_gpus if encoder.spec.runtime == "torch" else 0
+        size = int(np.clip(len(images) // (TASKS_EACH * (gpus or sum(nodes))), *TASK_IMAGES))
+        table = pa.Table.from_pandas(images, TASK_COLUMNS, preserve_index=False)
+        # `take` copies, where a slice would carry the whole table to each task.
+        tasks = np.split(np.arange(len(table)), range(size, len(table), size))
+        dataset = ray.data.from_arrow([table.take(rows) for rows in tasks])
+        cpus = int(np.clip(sum(nodes) // gpus, 1, min(CPUS_FOR_A_GPU, max(nodes)))) if gpus else 1
+        # A task runs again wherever there is room. An actor, which a GPU needs, waits for its own.
+        placement = (
+            {"compute": ray.data.ActorPoolStrategy(min_size=1, max_size=gpus)} if gpus else {}
+        )
+        embedded = dataset.map_batches(
+            _GpuWorker if gpus else _embed,  # type: ignore[arg-type]
+            fn_args=(encoder.folder, source.path, cpus),
+            batch_size=None,
+            batch_format="pyarrow",
+            num_cpus=cpus,
+            num_gpus=min(gpus, 1),
+            **placement,  # type: ignore[arg-type]
+        )
+        batch: pa.Table
+        for batch in embedded.iter_batches(batch_size=None, batch_format="pyarrow"):
+            if "refusal" in batch.column_names:
+                raise InputError(batch["refusal"][0].as_py())
+            yield Embedded.from_table(batch)
+
+
+def _embed(rows: pa.Table, folder: Path, location: Path, cpus: int) -> Iterator[pa.Table]:
+    try:
+        encoder, source = _opened(folder, location, cpus)
+    except InputError as error:  # Raised, it would reach the user as pages of Ray's tracebacks.
+        yield pa.table({"refusal": [str(error)]})
+        return
+    if batches := list(encoder.embed(source.readers(rows.to_pandas(ignore_metadata=True)), {})):
+        yield joined(batches).table()
+
+
+class _GpuWorker:
+    __call__ = staticmethod(_embed)
+
+
+@functools.lru_cache(maxsize=1)
+def _opened(folder: Path, location: Path, cpus: int) -> tuple[Encoder, Source]:
+    require_shared(folder, location)
+    os.environ["LOKY_MAX_CPU_COUNT"] = str(cpus)  # `in_threads` would use all of the node's.
+    return Encoder(folder), open_source(location)

@@ -1,0 +1,144 @@
+"""Embedding and training on two local nodes."""
+
+import socket
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from torch import nn
+
+import covey
+from covey.ops.distributed import embedding
+from covey.ops.distributed.training import train_anywhere
+from covey.ops.encoders.embedding import Encoder
+from covey.ops.images.entries import distinct
+from covey.ops.images.sources import open_source
+from covey.ops.methods.swav import SwAV
+from covey.ops.methods.tuning import SwAVTuning
+from covey.ops.settings import Settings
+from covey.ops.training.loop import Schedule, seeded
+from covey.ops.training.views import PixelViews
+from tests.ray_nodes import NODE, local_cluster
+from tests.samples import write_photos
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with local_cluster() as started:
+        yield started
+
+
+def test_a_lost_node_costs_no_image_and_repeats_none(cluster, encoder, tmp_path, monkeypatch):
+    source = open_source(write_photos(tmp_path / "photos", each=200))
+    cut = tmp_path / "photos/red/0.png"
+    cut.write_bytes(cut.read_bytes()[:200])
+    images, on_cluster, arrived = source.scan(), embedding.embed_on_cluster, []
+
+    def losing_a_node(*arguments):
+        for batch in on_cluster(*arguments):
+            arrived.append(batch.ids)
+            if len(arrived) == 2:
+                cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
+            yield batch
+        cluster.add_node(**NODE)
+
+    monkeypatch.setattr(embedding, "embed_on_cluster", losing_a_node)
+    settings = Settings(source="", ray_address=cluster.address)
+    spread = Encoder(encoder).embed_new(source, images, settings)
+    shards = pd.read_parquet(Encoder(encoder).store.path, columns=["image_id"])
+    monkeypatch.setenv("COVEY_HOME", str(tmp_path / "other"))
+    alone = Encoder(encoder).embed_new(source, images)
+
+    assert len(arrived) > 10 and sorted(np.concatenate(arrived)) == list(alone.embedded.ids)
+    assert sorted(shards["image_id"]) == list(alone.embedded.ids)
+    assert spread.failures == alone.failures and len(alone.failures) == 1
+    np.testing.assert_allclose(spread.embedded.vectors, alone.embedded.vectors, atol=1e-6)
+    np.testing.assert_array_equal(spread.embedded.sketches, alone.embedded.sketches)
+
+
+def test_a_node_without_the_mount_is_named(cluster, encoder, tmp_path):
+    source = open_source(write_photos(tmp_path / "photos", each=2))
+    images = source.scan()
+    (tmp_path / "photos").rename(tmp_path / "elsewhere")
+
+    with pytest.raises(covey.InputError, match="cannot see .*photos. Mount"):
+        Encoder(encoder).embed_new(source, images, Settings(source="", ray_address=cluster.address))
+
+
+def test_two_workers_learn_what_one_process_does(cluster, tmp_path):
+    """SwAV's Sinkhorn codes depend on the whole batch, and it uses the backbone twice a step."""
+    source = open_source(write_photos(tmp_path / "photos"))
+    views, _ = PixelViews.decode(source, distinct(source.scan()), 16, Settings(source=""), tmp_path)
+    schedule = Schedule(
+        epochs=3, steps_per_epoch=2, batch_size=15, learning_rate=0.1, optimizer="sgd"
+    )
+
+    class Backbone(nn.Linear):
+        """In float32 and with no batch statistics, so that sharing the batch changes nothing."""
+
+        def __init__(self):
+            super().__init__(48, 32)
+            self.register_buffer("most_rows", torch.tensor(0))
+
+        def forward(self, pixels):
+            self.most_rows.clamp_(min=len(pixels))
+            with torch.autocast(pixels.device.type, enabled=False):
+                return super().forward(nn.functional.adaptive_avg_pool2d(pixels, 4).flatten(1))
+
+    def trained(address):
+        with seeded(0):
+            method = SwAV(Backbone(), 32, len(views), SwAVTuning(small_crops=1))
+        start, settings = (
+            method.backbone.weight.detach().clone(),
+            Settings(source="", ray_address=address),
+        )
+        curves = train_anywhere(settings, method, views, schedule, 0, tmp_path / f"{bool(address)}")
+        return (
+            curves["loss"],
+            method.backbone.weight.detach().cpu() - start,
+            method.backbone.most_rows,
+        )
+
+    losses, moved, rows = trained(None)
+    shared_losses, shared_moved, shared_rows = trained(cluster.address)
+
+    assert (rows, shared_rows) == (30, 15)
+    assert shared_losses == pytest.approx(losses, rel=0.01)
+    assert (shared_moved - moved).norm() < 0.05 * moved.norm()
+
+
+def test_a_run_trains_and_embeds_on_the_cluster(cluster, cli, tmp_path):
+    photos, config = write_photos(tmp_path / "photos"), tmp_path / "short.yaml"
+    config.write_text("epochs: 3\nimage_size: 16\nkeep_color: true")
+
+    cli(
+        "run",
+        photos,
+        "-k",
+        3,
+        "--encoder",
+        "simclr",
+        "--config",
+        config,
+        "--ray-address",
+        cluster.address,
+    )
+
+    table = covey.Curator("photos").assignments
+    assert table.groupby(table["path"].str[0])["cluster"].nunique().tolist() == [1, 1, 1]
+    assert table["cluster"].nunique() == 3
+    assert covey.run(name="photos", ray_address=None).version == 1
+
+
+@pytest.mark.parametrize("address", ["local", "auto", "ray://head:10001", "head", "head:99999"])
+def test_only_a_host_and_port_is_an_address(cli, tmp_path, address):
+    assert "host and port" in cli("run", tmp_path, "--ray-address", address, status=2).err
+
+
+def test_a_cluster_that_does_not_answer_is_refused(cluster, cli, encoder, tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        options = "--encoder", encoder, "--ray-address", f"127.0.0.1:{closed.getsockname()[1]}"
+
+        assert "Cannot join Ray" in cli("run", write_photos(tmp_path / "a"), *options, status=2).err
