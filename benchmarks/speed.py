@@ -7,15 +7,13 @@ created, which happens once in a home and is timed on a line of its own. No vect
 import argparse
 import os
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import pandas as pd
 from PIL import Image
 
+from benchmarks.processes import timed_process
 from benchmarks.sets import unpack
 from benchmarks.tables import markdown
 from covey.ops.clustering.metrics import accuracy
@@ -26,14 +24,11 @@ CASES = ("photos", "small", "large")
 class Bench:
     def __init__(self, folder: Path) -> None:
         self.folder, self.home = folder, folder / "home"
+        os.environ["COVEY_HOME"] = str(self.home)
         self.rows: dict[str, dict[str, float]] = {}
 
     def time(self, title: str, *arguments: object) -> None:
-        command = [sys.executable, "-m", *map(str, arguments), "--out", self.folder / "out.parquet"]
-        started = time.perf_counter()
-        environment = {**os.environ, "COVEY_HOME": str(self.home)}
-        subprocess.run(command, env=environment, check=True, capture_output=True)
-        seconds = time.perf_counter() - started
+        seconds, _ = timed_process(*arguments, "--out", self.folder / "out.parquet")
         table = pd.read_parquet(self.folder / "out.parquet")
         classes = table["path"].str.split("/").str[0].to_numpy()
         self.rows[title] = {

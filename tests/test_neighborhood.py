@@ -1,8 +1,9 @@
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from covey.ops.clustering import search
+from covey.ops.clustering import search, space
 from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.clustering.pseudo_labels import choose_pseudo_labels
 from covey.ops.clustering.retraining import rejection
@@ -24,14 +25,47 @@ def test_no_row_is_its_own_neighbor_even_among_equal_vectors(count, kinds, wante
     assert (neighbors != np.arange(count)[:, None]).all()
 
 
-def test_approximate_search_finds_nearly_all_true_neighbors(monkeypatch):
-    points = unit(groups([100] * 60, spread=1)[0])
-    exact = search.nearest_neighbors(points, 10)[0]
-    monkeypatch.setattr(search, "is_exact", lambda count: False)
+@pytest.fixture
+def as_if_large(monkeypatch):
+    monkeypatch.setattr(search, "EXACT_UP_TO", 500)
+    monkeypatch.setattr(search, "EXACT_UP_TO_ON_GPU", 500)
+    monkeypatch.setattr(search, "QUERIES_AT_ONCE", 700)
+    monkeypatch.setattr(space, "ROWS_AT_ONCE", 700)
 
-    found = search.nearest_neighbors(points, 10)[0]
 
-    assert (exact[:, :, None] == found[:, None, :]).any(axis=2).mean() > 0.95
+@pytest.mark.parametrize("sizes", [[100] * 60, [2000] * 3, [6000], [3] * 2000])
+def test_approximate_search_finds_nearly_all_true_neighbors_in_any_data(as_if_large, sizes):
+    points = unit(groups(sizes, spread=1)[0])
+    exact = search.exact_neighbors(points, slice(None), 10)[0]
+
+    found, similarities = search.nearest_neighbors(points, 10)
+
+    share = (exact[:, :, None] == found[:, None, :]).any(axis=2).mean()
+    assert share > 0.95 and search.recall(points, found) == pytest.approx(share, abs=0.01)
+    np.testing.assert_allclose(similarities, (points[found] * points[:, None]).sum(2), atol=1e-5)
+    assert (np.diff(similarities) <= 0).all()
+
+
+def test_approximate_lists_are_full_among_equal_vectors(as_if_large):
+    points = np.eye(64, dtype=np.float32)[np.arange(1000) % 50]
+
+    found = search.nearest_neighbors(points, 30)[0]
+
+    assert found.min() >= 0 and (found != np.arange(1000)[:, None]).all()
+    assert {len(set(row)) for row in found} == {30}
+
+
+def test_a_large_collection_drops_its_copies_from_the_lists(as_if_large, monkeypatch):
+    monkeypatch.setattr(space, "MOST_FULL_VALUES", 0)
+    vectors = groups([500] * 4)[0]
+    burst = vectors[7] + 0.005 * np.random.default_rng(1).standard_normal((40, 64))
+
+    hood = Neighborhood.of(space.halved_if_large(1e9 * np.r_[vectors, burst].astype(np.float32)))
+
+    assert hood.rows.tolist() == list(range(2000)) and set(hood.node_of[2000:]) == {7}
+    assert search.recall(hood.centered[:], hood.plain_neighbors) > 0.95
+    true = search.exact_neighbors(hood.centered[:], np.array([7]), 10)[0]
+    assert hood.plain_neighbors[7].tolist() == true[0].tolist()
 
 
 def test_stretching_drops_the_directions_in_which_neighbors_differ():

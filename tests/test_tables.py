@@ -122,3 +122,18 @@ def test_a_list_of_one_column_keeps_its_commas_and_quotes(tmp_path):
     paths = open_source(tmp_path / "list.csv").scan()["path"]
 
     assert paths.tolist() == ["Smith, John.png", '"x" y.png', 'a,"b".png']
+
+
+@pytest.mark.parametrize("group_size", [1, 7, 300, 1000])
+def test_any_rows_are_read_whatever_the_row_groups(tmp_path, group_size):
+    table = vector_table([700])
+    table.to_parquet(tmp_path / "v.parquet", row_group_size=group_size)
+    source = open_source(tmp_path / "v.parquet")
+    images = source.scan()
+
+    for count in (0, 1, 5, 200, 700):
+        wanted = images.sample(count, random_state=count)
+        read = {image_id: reader() for image_id, reader in source.readers(wanted)}
+        assert read == {
+            row.image_id: table["embedding"].iloc[row.row].tobytes() for row in wanted.itertuples()
+        }

@@ -1,13 +1,22 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 from covey.ops.encoders.networks import SMALL_CNN, untrained
+from covey.ops.encoders.training import train_encoder
+from covey.ops.errors import Fault
+from covey.ops.images.sources import open_source
 from covey.ops.methods.simclr import SimCLR
+from covey.ops.methods.tuning import Tuning
+from covey.ops.settings import Settings
 from covey.ops.training import loop
 from covey.ops.training.augment import Augmentation
+from covey.ops.training.budgets import PUBLISHED_RATE, tuned
 from covey.ops.training.loop import Diverged, Schedule, seeded, train
 from covey.ops.training.views import PixelViews
+from tests.samples import write_photos
 
 SCHEDULE = Schedule(epochs=4, steps_per_epoch=2, batch_size=8, learning_rate=1e-2)
 PIXELS = np.random.default_rng(0).integers(256, size=(17, 16, 16, 3), dtype=np.uint8)
@@ -55,6 +64,55 @@ def test_a_damaged_checkpoint_starts_over(views, tmp_path):
 def test_divergence_stops_with_its_cause(views):
     with pytest.raises(Diverged, match="epoch 1 is not finite"):
         train(method(temperature=0), views, SCHEDULE, 1)
+
+
+def test_batches_are_halved_until_they_fit(views):
+    class Cramped(SimCLR):
+        seen, room = [], 2
+
+        def losses(self, views, rows):
+            if len(rows) > self.room:
+                raise torch.OutOfMemoryError
+            self.seen.append(len(rows))
+            return super().losses(views, rows)
+
+    cramped = Cramped(untrained(SMALL_CNN, 16), 256, 0.3)
+
+    assert len(train(cramped, views, SCHEDULE, 1)["loss"]) == 4
+    assert cramped.seen == [2] * (4 * 2 * 4)
+    cramped.room = 1
+    with pytest.raises(Fault, match="does not fit"):
+        train(cramped, views, SCHEDULE, 1)
+
+
+def test_compiled_steps_learn_the_same_and_leave_a_plain_network(views, monkeypatch):
+    plain, fast, graphs = method(), method(), []
+    curves = train(plain, views, SCHEDULE, 1)
+    monkeypatch.setattr(loop, "_is_worth_compiling", lambda *arguments: True)
+
+    with torch.compiler.set_stance(force_backend=lambda graph, _: graphs.append(graph) or graph):
+        assert train(fast, views, SCHEDULE, 1)["loss"] == pytest.approx(curves["loss"])
+
+    assert len(graphs) == 1 and "forward" not in vars(fast.backbone)
+
+
+def test_a_learning_rate_does_not_hurry_a_published_network():
+    tuning = Tuning(learning_rate=2e-2)
+
+    assert tuned(replace(SCHEDULE, backbone_rate=PUBLISHED_RATE), tuning, 9).backbone_rate == 4e-6
+    assert tuned(replace(SCHEDULE, backbone_rate=3e-4), tuning, 9).backbone_rate is None
+
+
+@pytest.mark.parametrize(
+    "name, tuning",
+    [("simclr", {"temperature": 1e4}), ("swav", {"epsilon": 1e4, "temperature": 1e4})],
+)
+def test_an_encoder_whose_loss_is_that_of_guessing_is_refused(tmp_path, name, tuning):
+    source = open_source(write_photos(tmp_path / "photos", each=8))
+    settings = Settings(source="", encoder=name, epochs=3, image_size=16, tuning={name: tuning})
+
+    with pytest.raises(Diverged, match="stuck at that of guessing"):
+        train_encoder(source, source.scan(), settings, tmp_path / "state")
 
 
 def test_training_leaves_the_callers_random_state_alone(views):

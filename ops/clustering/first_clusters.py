@@ -26,7 +26,8 @@ from covey.ops.training.loop import Schedule, train
 from covey.ops.training.views import VectorViews
 
 PROPOSED_HEADS = 3
-TEXTBOOK_HEADS = {"any": 2, "equal": 8}
+TEXTBOOK_HEADS = {"any": 4, "equal": 8}
+SETTLING_ROUNDS = 8
 
 
 @dataclass(frozen=True)
@@ -131,11 +132,32 @@ def _choose(
             for name in answers
         }
         least = partition_score(hood, proposal) - SCORE_NOISE
+        textbook = {name: labels for name, labels in answers.items() if name not in starts}
+        if even := _still_even(hood, textbook, max([least + SCORE_NOISE, *merit.values()])):
+            return even[0], Head.discriminant(hood.points, even[1]), even[1]
     if merit and merit[best := max(merit, key=merit.__getitem__)] >= least:
         return best, heads[best], answers[best]
     head = Head.discriminant(hood.points, proposal)
     labels = head.predict(hood.points)
     return "untrained proposal", head, labels if is_complete(labels, n_clusters) else proposal
+
+
+def _still_even(
+    hood: Neighborhood, answers: dict[str, np.ndarray], to_beat: float
+) -> tuple[str, np.ndarray] | None:
+    """The best textbook answer, if it clearly wins once its borders have been left to settle.
+
+    Its loss made its sizes equal. If they stay so with no such pressure, the data has them.
+    """
+    best, to_beat = None, to_beat + SCORE_NOISE
+    for name, labels in answers.items():
+        score = partition_score(hood, labels)
+        for _ in range(SETTLING_ROUNDS):
+            if score > to_beat:
+                score = partition_score(hood, labels := polished(hood, labels))
+        if score > to_beat:
+            best, to_beat = (f"{name}, settled", labels), score
+    return best
 
 
 def _by_name(proposals: list[np.ndarray]) -> dict[str, np.ndarray]:

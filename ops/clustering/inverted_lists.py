@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import faiss
 import numpy as np
 
-WANTED_RECALL = 0.97
+WANTED_RECALL = 0.96
 MOST_COMPARED = 125_000  # For each query. Data with no structure would need them all.
 SCORES_AT_ONCE = 2**20
 

@@ -9,6 +9,7 @@ import scipy.linalg
 RIDGE = 0.2  # Of the mean variance between neighbors.
 FLAT_DIMENSIONS = 8
 ROWS_AT_ONCE = 16_384
+MOST_FULL_VALUES = 2**27  # 512 MiB.
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -27,6 +28,13 @@ def by_blocks(work: Callable[[slice], np.ndarray], count: int) -> np.ndarray:
     for start in range(ROWS_AT_ONCE, count, ROWS_AT_ONCE):
         whole[start : start + ROWS_AT_ONCE] = work(slice(start, start + ROWS_AT_ONCE))
     return whole
+
+
+def halved_if_large(vectors: np.ndarray) -> np.ndarray:
+    """Only their directions count, and half precision holds those to a cosine of 0.9999999."""
+    if vectors.size <= MOST_FULL_VALUES or vectors.shape[1] <= FLAT_DIMENSIONS:
+        return vectors
+    return by_blocks(lambda rows: unit(vectors[rows]).astype(np.float16), len(vectors))
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,8 @@ def _fit(settings: Settings, folder: Path, arguments: tuple[Any, ...]) -> None:
         logging.getLogger("ray.train").setLevel(logging.ERROR)
         gpus = settings.ray_gpus
         scaling = ScalingConfig(
-            num_workers=(1, gpus or len(nodes)),  # The batch is the same for any number.
+            # The batch is the same for any number of workers, so it can go on with fewer.
+            num_workers=(1, gpus or len(nodes)),  # type: ignore[arg-type]
             use_gpu=bool(gpus),
             resources_per_worker={"GPU": 1} if gpus else {"CPU": min(nodes)},
             placement_strategy="PACK" if gpus else "SPREAD",

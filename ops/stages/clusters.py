@@ -23,7 +23,7 @@ from covey.ops.store.outputs import Facts, Output, is_whole
 if TYPE_CHECKING:
     from covey.ops.clustering.first_clusters import FirstClusters
 
-CODE_VERSION = 1
+CODE_VERSION = 2
 
 
 def build(run: Run) -> Output:

@@ -10,14 +10,14 @@ from safetensors.numpy import load_file, save_file
 
 from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.clustering.search import is_exact, recall, uses_gpu
-from covey.ops.clustering.space import Centered, Space
+from covey.ops.clustering.space import Centered, Space, halved_if_large
 from covey.ops.encoders.embedding import Encoder
 from covey.ops.images.entries import distinct
 from covey.ops.stages.run import Run
 from covey.ops.store.outputs import Facts, Output
 from covey.ops.store.vectors import column_matrix, list_column
 
-CODE_VERSION = 1
+CODE_VERSION = 2
 SPACE_FILE = "space.safetensors"
 LISTS = ("neighbors", "plain_neighbors", "plain_similarities")
 
@@ -27,10 +27,8 @@ def build(run: Run) -> Output:
 
     def make(folder: Path) -> Facts:
         ids = pd.Index(embeddings.table()["image_id"])
-        embedded = Encoder(run.input("encoder").path).stored(ids)
-        sizes = distinct(run.input("images").table()).set_index("image_id").loc[ids]
-        pixels = (sizes["width"] * sizes["height"]).to_numpy()
-        hood = Neighborhood.of(embedded.vectors, embedded.sketches, pixels)
+        pixels = _pixel_counts(run.input("images").table(), ids)
+        hood = Neighborhood.of(*_vectors_and_sketches(run, ids), pixels)
         run.neighborhoods[embeddings.facts["vectors"]] = hood, ids
         _save(folder, hood, ids)
         return {
@@ -60,10 +58,20 @@ def neighborhood(run: Run) -> tuple[Neighborhood, pd.Index]:
         neighbors, plain, similarities = (column_matrix(table[name])[rows] for name in LISTS)
         lists = node_of[neighbors], node_of[plain], similarities
         del table, neighbors, plain
-        centered = Centered(space, Encoder(run.input("encoder").path).stored(ids).vectors, rows)
+        centered = Centered(space, _vectors_and_sketches(run, ids)[0], rows)
         hood = Neighborhood(space, rows, node_of, centered, centered.stretched(space), *lists)
         run.neighborhoods[key] = hood, ids
     return run.neighborhoods[key]
+
+
+def _vectors_and_sketches(run: Run, ids: pd.Index) -> tuple[np.ndarray, np.ndarray]:
+    embedded = Encoder(run.input("encoder").path).stored(ids)
+    return halved_if_large(embedded.vectors), embedded.sketches
+
+
+def _pixel_counts(images: pd.DataFrame, ids: pd.Index) -> np.ndarray:
+    sizes = distinct(images).set_index("image_id").loc[ids]
+    return (sizes["width"] * sizes["height"]).to_numpy()
 
 
 def _save(folder: Path, hood: Neighborhood, ids: pd.Index) -> None:
