@@ -41,6 +41,14 @@ def test_only_the_evaluation_can_score_against_true_labels():
     "code, absent",
     [
         ("from covey import Clusterer", {"dagster", "mlflow"}),
+        (
+            "import covey, numpy; covey.Clusterer(2).fit(numpy.random.rand(99, 16))",
+            {"torch._dynamo", "torchvision", "timm", "ray"},
+        ),
+        (
+            "from covey.ops.stages import assignments, classifier, clusters, encoder, report",
+            {"torch", "sklearn", "scipy.stats", "ray"},
+        ),
         ("import covey.pipelines.definitions", {"torch", "mlflow", "faiss", "pandas"}),
         ("import covey.cli; covey.cli.parser().format_help()", {"numpy", "pydantic", "dagster"}),
     ],

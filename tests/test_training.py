@@ -1,4 +1,6 @@
+from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ from covey.ops.training import loop
 from covey.ops.training.augment import Augmentation
 from covey.ops.training.budgets import PUBLISHED_RATE, tuned
 from covey.ops.training.loop import Diverged, Schedule, seeded, train
+from covey.ops.training.optimizer import Optimizer
 from covey.ops.training.views import PixelViews
 from tests.samples import write_photos
 
@@ -53,6 +56,35 @@ def test_resuming_redoes_no_epoch_and_ends_with_the_same_weights(views, tmp_path
 
     assert train(resumed, views, SCHEDULE, 1, checkpoint) == curves
     torch.testing.assert_close(resumed.state_dict(), straight.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    "kind, reference",
+    [
+        ("adamw", torch.optim.AdamW),
+        ("adam", torch.optim.Adam),
+        ("sgd", partial(torch.optim.SGD, momentum=0.9)),
+        ("rmsprop", partial(torch.optim.RMSprop, alpha=0.9)),
+    ],
+)
+def test_each_optimizer_steps_as_pytorchs_does(kind, reference):
+    with seeded(0):
+        layers = {name: torch.nn.Linear(4, 4) for name in ("backbone", "head", "unused")}
+    ours, theirs = (deepcopy(torch.nn.ModuleDict(layers)) for _ in range(2))
+    groups = [
+        {"params": layer.parameters(), "lr": 0.01 if name == "backbone" else 0.1}
+        for name, layer in theirs.items()
+    ]
+    optimizer, expected = Optimizer(ours, kind, 0.1), reference(groups, weight_decay=0.1)
+
+    for _ in range(5):
+        for model in (ours, theirs):
+            model.head(model.backbone(torch.eye(4))).square().sum().backward()
+        optimizer.step(0.1, 0.01)
+        expected.step()
+        expected.zero_grad()
+
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
 def test_a_damaged_checkpoint_starts_over(views, tmp_path):

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from covey.ops.clustering.near_copies import find_originals
-from covey.ops.clustering.search import exact_neighbors, is_exact, nearest_neighbors
+from covey.ops.clustering.search import exact_neighbors, nearest_neighbors
 from covey.ops.clustering.space import Centered, Space
 
 NEIGHBORS = 30
 CLOSE_NEIGHBORS = 10
 SAMPLE = 20_000  # Enough to fit a space or to propose clusters.
 LEAST_TO_STRETCH = 60
-FEW_COPIES = 0.05  # So small a share hardly moves the center, and is not worth a second search.
+FEW_COPIES = 0.02  # So small a share hardly moves the center, and is not worth a second search.
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Neighborhood:
         rows, node_of = np.unique(originals, return_inverse=True)
         if len(rows) == len(vectors):
             plain = _closest(*plain)
-        elif is_exact(len(rows)) or len(rows) < (1 - FEW_COPIES) * len(vectors):
+        elif len(rows) < (1 - FEW_COPIES) * len(vectors):
             centered = Centered(Space.around(vectors[rows]), vectors, rows)
             plain = _nearest(centered[:], CLOSE_NEIGHBORS)
         else:

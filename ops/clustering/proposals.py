@@ -2,10 +2,9 @@
 
 import warnings
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 
 from covey.ops.clustering.graph import (
     communities,
@@ -20,12 +19,19 @@ from covey.ops.clustering.pseudo_labels import choose_pseudo_labels
 from covey.ops.clustering.scoring import partition_score
 from covey.ops.clustering.space import by_blocks, unit
 
+if TYPE_CHECKING:
+    from sklearn.cluster import KMeans
+
 # (likeness, evenness) for `merges`: from joining what looks alike to joining what is small.
 MERGE_RULES = ((30, 1), (6, 1), (12, 2), (6, 3), (20, 5))
 POLISHING_ROUNDS = 2
 
 
-def kmeans(points: np.ndarray, n_clusters: int, starts: int, seed: int) -> KMeans:
+def kmeans(points: np.ndarray, n_clusters: int, starts: int, seed: int) -> "KMeans":
+    # Late: a run with nothing to do imports this module too.
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return KMeans(n_clusters, n_init=starts, random_state=seed).fit(points)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.linalg
-from scipy.stats import entropy
+from scipy.special import entr
 
 from covey.ops.clustering.head import membership
 from covey.ops.clustering.neighborhood import Neighborhood
@@ -48,6 +48,11 @@ class Geometry:
             tightness=float(-np.log(root.diagonal() / np.sqrt(total.diagonal())).sum()),
             nearest_cosine=float(cosines.max(axis=1).mean()),
         )
+
+
+def entropy(counts: np.ndarray) -> float:
+    """scipy.stats has it too, but takes a third of a second to import."""
+    return float(entr(counts / counts.sum()).sum())
 
 
 def evenness(labels: np.ndarray) -> float:

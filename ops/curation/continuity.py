@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.stats import entropy
 
 from covey.ops.clustering.confidence import FAMILIAR_NEIGHBORS, familiarity
 from covey.ops.clustering.graph import linked_pieces
 from covey.ops.clustering.head import Head
 from covey.ops.clustering.neighborhood import SAMPLE, Neighborhood, sample_with_each, spread_sample
-from covey.ops.clustering.scoring import graph_score, level_score, partition_score
+from covey.ops.clustering.scoring import entropy, graph_score, level_score, partition_score
 from covey.ops.clustering.search import search
 from covey.ops.curation.corrections import Wishes
 from covey.ops.curation.matching import inherited_ids, shared_members

@@ -32,14 +32,24 @@ ROWS_AT_ONCE = 1024
 
 
 def save_model(
-    folder: Path, space: Space, head: Head, centered: Centered, nodes: pd.DataFrame
+    folder: Path,
+    space: Space,
+    head: Head,
+    centered: Centered,
+    nodes: pd.DataFrame,
+    similarities: np.ndarray | None,
 ) -> None:
-    """`nodes` is by image id, with `cluster`, the levels, and `class`: its row of the head."""
+    """`nodes` is by image id, with `cluster`, the levels, and `class`: its row of the head.
+
+    `similarities` are to each node's nearest among `centered`, if they are known.
+    """
     kept = sample_with_each(nodes["class"].to_numpy())  # What new images are compared with.
     references = centered[kept].astype(np.float16)
     least = 1 - 1e-3
     if len(references) > 1:
-        least = least_familiarity(familiarity(nearest_neighbors(references, FAMILIAR_NEIGHBORS)[1]))
+        if similarities is None or len(kept) < len(nodes):
+            similarities = nearest_neighbors(references, FAMILIAR_NEIGHBORS)[1]
+        least = least_familiarity(familiarity(similarities))
     arrays = {"least_familiarity": np.array([least], np.float32)}
     save_file(
         {**space.arrays(), **head.arrays(), **arrays, "references": references}, folder / MODEL_FILE

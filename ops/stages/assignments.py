@@ -123,7 +123,8 @@ def clustered(run: Run) -> Output:
             ids[hood.rows],
         )
         centered = hood.centered if own is None else Centered(hood.space, own, hood.rows)
-        save_model(folder, hood.space, final.head, centered, nodes)
+        similarities = hood.plain_similarities if own is None else None
+        save_model(folder, hood.space, final.head, centered, nodes, similarities)
         placed = nodes.iloc[hood.node_of]
         placed = placed.assign(near_copy_of=placed.index.where(placed.index != ids)).set_axis(ids)
         members = members_table(placed, dict(embeddings.table("failures").to_numpy().tolist()))

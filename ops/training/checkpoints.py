@@ -9,6 +9,7 @@ from safetensors.torch import save_file
 from torch import nn
 
 from covey.ops.store.files import replacing
+from covey.ops.training.optimizer import Optimizer
 
 Curves = dict[str, list[float]]
 
@@ -18,33 +19,25 @@ def plain_tensors(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     return {name: value.cpu().contiguous() for name, value in tensors.items()}
 
 
-def save_checkpoint(
-    path: Path, model: nn.Module, optimizer: torch.optim.Optimizer, curves: Curves
-) -> None:
-    tensors = {f"model/{name}": value for name, value in model.state_dict().items()}
-    for index, state in optimizer.state_dict()["state"].items():
-        tensors |= {f"{index}/{name}": value for name, value in state.items()}
+def save_checkpoint(path: Path, model: nn.Module, optimizer: Optimizer, curves: Curves) -> None:
+    tensors = plain_tensors(_state(model, optimizer))
     with replacing(path) as partial:
-        save_file(plain_tensors(tensors), partial, metadata={"curves": json.dumps(curves)})
+        save_file(tensors, partial, metadata={"curves": json.dumps(curves)})
 
 
-def load_checkpoint(path: Path, model: nn.Module, optimizer: torch.optim.Optimizer) -> Curves:
+def load_checkpoint(path: Path, model: nn.Module, optimizer: Optimizer) -> Curves:
     """Restore both and return the curves so far. With no usable file, there are none."""
-    groups: dict[str, dict[str, torch.Tensor]] = {}
+    state = _state(model, optimizer)
     try:
         with safe_open(path, "pt") as file:
             curves = json.loads(file.metadata()["curves"])
-            for key in file.keys():  # noqa: SIM118
-                group, name = key.split("/", 1)
-                groups.setdefault(group, {})[name] = file.get_tensor(key)
+            stored = [file.get_tensor(name) for name in state]
     except (OSError, SafetensorError):
         return {}
-    model.load_state_dict(groups.pop("model"))
-    state = {int(index): values for index, values in groups.items()}
-    optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
-    # Fused optimizers need each moment laid out like its parameter, which the file forgets.
-    for parameter, values in optimizer.state.items():
-        for name, value in values.items():
-            if value.dim() > 1:
-                values[name] = torch.empty_like(parameter).copy_(value)
+    for value, saved in zip(state.values(), stored, strict=True):
+        value.copy_(saved)
     return curves
+
+
+def _state(model: nn.Module, optimizer: Optimizer) -> dict[str, torch.Tensor]:
+    return {**model.state_dict(prefix="model/"), **optimizer.state}

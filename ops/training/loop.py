@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import torch
@@ -15,10 +14,12 @@ from torch import Tensor, nn
 
 from covey.ops.devices import device, mixed_precision
 from covey.ops.errors import Fault
-from covey.ops.methods.tuning import Decay, Optimizer
+from covey.ops.methods.tuning import Decay
+from covey.ops.methods.tuning import Optimizer as OptimizerKind
 from covey.ops.progress import progress_bar
 from covey.ops.training.checkpoints import Curves, load_checkpoint, save_checkpoint
 from covey.ops.training.compiling import compiled
+from covey.ops.training.optimizer import Optimizer
 from covey.ops.training.sharing import is_leader, require_same, shared, workers
 from covey.ops.training.views import View, Views
 
@@ -26,12 +27,6 @@ CHECKPOINT_SECONDS = 10
 ROWS_AT_ONCE = 256
 STEPS_WORTH_COMPILING = 5000
 REMEDY = "Lower its learning_rate under tuning."
-OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
-    "adamw": partial(torch.optim.AdamW, fused=True),
-    "adam": partial(torch.optim.Adam, fused=True),
-    "sgd": partial(torch.optim.SGD, momentum=0.9),
-    "rmsprop": partial(torch.optim.RMSprop, alpha=0.9),
-}
 
 
 class Diverged(Fault):
@@ -110,7 +105,7 @@ class Schedule:
     learning_rate: float
     backbone_rate: float | None = None  # A pretrained backbone must move slower than a new head.
     weight_decay: float = 0.0
-    optimizer: Optimizer = "adamw"
+    optimizer: OptimizerKind = "adamw"
     decay: Decay = "cosine"
 
     @property
@@ -187,7 +182,8 @@ def _train(
 ) -> Curves:
     name = type(method).__name__
     method.train().zero_grad()
-    optimizer, rates = _optimizer(method, schedule)
+    optimizer = Optimizer(method, schedule.optimizer, schedule.weight_decay)
+    rates = schedule.learning_rate, schedule.backbone_rate or schedule.learning_rate
     curves = load_checkpoint(checkpoint, method, optimizer) if checkpoint else {}
     first_epoch = len(curves.get("loss", []))
     saved, done = time.monotonic(), first_epoch * schedule.steps_per_epoch
@@ -202,13 +198,10 @@ def _train(
                 for step, rows in enumerate(
                     _batches(len(views), schedule), epoch * schedule.steps_per_epoch
                 ):
-                    for group, rate in zip(optimizer.param_groups, rates, strict=True):
-                        group["lr"] = rate * schedule.rate_factor(step)
                     with mixed_precision(views.on_pixels):
                         losses = losses_of(views, rows)
-                    optimizer.zero_grad()
                     losses["loss"].backward()
-                    optimizer.step()
+                    optimizer.step(*(rate * schedule.rate_factor(step) for rate in rates))
                     with torch.no_grad():
                         method.after_step(views, rows)
                     for key, value in losses.items():
@@ -236,13 +229,3 @@ def _batches(count: int, schedule: Schedule) -> Iterator[Tensor]:
         if step % per_pass == 0:
             order = torch.randperm(count, device=device())
         yield order[step % per_pass * size :][:size]
-
-
-def _optimizer(method: Method, schedule: Schedule) -> tuple[torch.optim.Optimizer, list[float]]:
-    named = [(name, value) for name, value in method.named_parameters() if value.requires_grad]
-    groups = [
-        {"params": [value for name, value in named if name.startswith("backbone.") == in_backbone]}
-        for in_backbone in (False, True)
-    ]
-    rates = [schedule.learning_rate, schedule.backbone_rate or schedule.learning_rate]
-    return OPTIMIZERS[schedule.optimizer](groups, weight_decay=schedule.weight_decay), rates
