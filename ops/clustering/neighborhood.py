@@ -31,6 +31,7 @@ class Neighborhood:
     plain_neighbors: np.ndarray
     plain_similarities: np.ndarray
     _samples: dict[int, "Neighborhood"] = field(default_factory=dict)
+    _plain_in_sample: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -63,12 +64,14 @@ class Neighborhood:
     ) -> "Neighborhood":
         """For vectors that are centered in `space`, which is fitted to them afresh."""
         plain = plain or _nearest(centered[:], CLOSE_NEIGHBORS)
+        sample = centered[spread_sample(len(centered), SAMPLE)]
+        pairs = plain if len(sample) == len(centered) else _nearest(sample, CLOSE_NEIGHBORS)
         if len(centered) >= LEAST_TO_STRETCH:
-            sample = centered[spread_sample(len(centered), SAMPLE)]
-            pairs = plain if len(sample) == len(centered) else _nearest(sample, CLOSE_NEIGHBORS)
             space = space.fitted_to(sample, pairs[0][:, : len(centered) // 20])
         rows, node_of = rows_and_nodes or (np.arange(len(centered)),) * 2
-        return _searched(space, rows, node_of, centered, plain)
+        hood = _searched(space, rows, node_of, centered, plain)
+        hood._plain_in_sample[SAMPLE] = pairs
+        return hood
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -97,8 +100,10 @@ class Neighborhood:
         if len(nodes) == len(self):
             return self, nodes
         if size not in self._samples:
-            every = np.arange(size)
-            self._samples[size] = _searched(self.space, every, every, self.centered.among(nodes))
+            every, plain = np.arange(size), self._plain_in_sample.get(size)
+            self._samples[size] = _searched(
+                self.space, every, every, self.centered.among(nodes), plain
+            )
         return self._samples[size], nodes
 
     def moved_to(self, vectors: np.ndarray) -> "Neighborhood":

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
 
 LEAST_SHARE = 0.25  # Of its members, for a cluster to count as the continuation of another.
 
@@ -29,6 +28,8 @@ def inherited_ids(before: np.ndarray, after: np.ndarray, preferred: set[int]) ->
     # A few strays in common do not make two clusters the same one.
     alike = shared >= LEAST_SHARE * np.minimum(shared.sum(axis=1)[:, None], shared.sum(axis=0))
     worth = alike * shared + (mostly_went & counts.index.isin(preferred)[:, None]) * shared.sum()
+    from scipy.optimize import linear_sum_assignment  # Slow to import, and seldom needed.
+
     pairs = zip(*linear_sum_assignment(worth, maximize=True), strict=True)
     return {
         int(counts.columns[new]): int(counts.index[old]) for old, new in pairs if worth[old, new]

@@ -1,12 +1,14 @@
 """Append-only shards of vectors, keyed by encoder and by image content."""
 
 import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from covey.ops.images.decode import SKETCH_LENGTH
@@ -67,21 +69,31 @@ class VectorStore:
         found = np.zeros(len(ids), bool)
         vectors = np.empty((len(ids), self.dimensions), np.float32)
         sketches = np.empty((len(ids), SKETCH_LENGTH), np.uint8)
-        for shard in sorted(self.path.glob("shard-*.parquet")):
-            try:
-                rows = ids.get_indexer(_read(shard, ["image_id"])["image_id"].to_pandas())
-                wanted = rows >= 0
-                if not wanted.any():
-                    continue
-                table = _read(shard, ["embedding", "sketch"])
-            except (OSError, pa.ArrowException, UnicodeDecodeError, KeyError):
-                continue  # A damaged shard counts as absent, so its images are embedded again.
+        for shard, rows in self._rows_by_shard(ids):
+            wanted = rows >= 0
+            if not wanted.any() or (table := _read(shard, ["embedding", "sketch"])) is None:
+                continue
             vectors[rows[wanted]] = column_matrix(table["embedding"])[wanted]
             sketches[rows[wanted]] = column_matrix(table["sketch"])[wanted]
             found[rows[wanted]] = True
         loaded = Embedded(ids, vectors, sketches)
         return loaded if found.all() else loaded.take(found)
 
+    def _rows_by_shard(self, ids: pd.Index) -> Iterator[tuple[Path, np.ndarray]]:
+        """Where in `ids` each of a shard's images is, or -1. Most may be other collections'."""
+        tables = {
+            path: _read(path, ["image_id"]) for path in sorted(self.path.glob("shard-*.parquet"))
+        }
+        shards = {path: table["image_id"] for path, table in tables.items() if table is not None}
+        chunks = [chunk for column in shards.values() for chunk in column.chunks]
+        rows = pc.index_in(pa.chunked_array(chunks, pa.string()), pa.array(ids, pa.string()))
+        ends = np.cumsum([len(column) for column in shards.values()], dtype=int)
+        return zip(shards, np.split(rows.fill_null(-1).to_numpy(), ends), strict=False)
 
-def _read(shard: Path, columns: list[str]) -> pa.Table:
-    return pq.ParquetFile(shard, page_checksum_verification=True).read(columns)
+
+def _read(shard: Path, columns: list[str]) -> pa.Table | None:
+    """A damaged shard counts as absent, so its images are embedded again."""
+    try:
+        return pq.ParquetFile(shard, page_checksum_verification=True).read(columns).select(columns)
+    except (OSError, pa.ArrowException, UnicodeDecodeError, KeyError):
+        return None
