@@ -9,7 +9,9 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
+import numpy as np
 import pandas as pd
 import torch
 from joblib import cpu_count
@@ -34,7 +36,7 @@ from covey.ops.encoders.networks import RESNET, untrained
 from covey.ops.images.sources import open_source
 from covey.ops.methods.simclr import SimCLR, nt_xent
 from covey.ops.settings import DINOV2, Settings
-from covey.ops.training.loop import STEPS_WORTH_COMPILING
+from covey.ops.training import loop
 
 ON_GPU = device().type == "cuda"
 USUAL_VIEW = transforms.Compose(
@@ -73,9 +75,9 @@ def embedding_rates(encoder_name: str, peer_name: str) -> dict[str, float]:
 
 
 def training_rates() -> dict[str, float]:
-    pixels, batch_size = (cifar_pixels(), 512) if ON_GPU else (cifar_pixels()[:64], 32)
-    # Long enough to be compiled, as a real run is.
-    epochs = STEPS_WORTH_COMPILING // (len(pixels) // batch_size) if ON_GPU else 1
+    # As many as CIFAR-10 trains on. Short epochs would leave the loader's workers idle.
+    pixels = np.concatenate([cifar_pixels()] * 5) if ON_GPU else cifar_pixels()[:64]
+    batch_size, epochs = (512, 2) if ON_GPU else (32, 1)
     backbone = untrained(RESNET, SIDE)
     projection = SimCLR(backbone, backbone.spec.dimensions, TEMPERATURE).projection
     parts = backbone, projection, partial(nt_xent, temperature=TEMPERATURE)
@@ -83,11 +85,12 @@ def training_rates() -> dict[str, float]:
         TwoViews(pixels, two_views),
         *parts,
         batch_size,
-        min(epochs, 5),
+        epochs,
         workers=min(cpu_count(), 16),
         tuned=True,
     )
-    return {"peer": peer, "covey": covey_rate(pixels, RESNET, batch_size, epochs)}
+    with patch.object(loop, "STEPS_WORTH_COMPILING", 0):  # Compiled, as a real run is.
+        return {"peer": peer, "covey": covey_rate(pixels, RESNET, batch_size, epochs)}
 
 
 def main() -> None:

@@ -1,6 +1,9 @@
 """Embedding and training on two local nodes."""
 
+import signal
 import socket
+import threading
+import time
 
 import numpy as np
 import pandas as pd
@@ -11,13 +14,15 @@ from torch import nn
 import covey
 from covey.ops.distributed import embedding
 from covey.ops.distributed.training import train_anywhere
-from covey.ops.encoders.embedding import Encoder
+from covey.ops.encoders.embedding import Encoder, joined
 from covey.ops.images.entries import distinct
 from covey.ops.images.sources import open_source
 from covey.ops.methods.swav import SwAV
 from covey.ops.methods.tuning import SwAVTuning
 from covey.ops.settings import Settings
-from covey.ops.training.loop import Schedule, seeded
+from covey.ops.training import loop
+from covey.ops.training.loop import Method, Schedule, seeded
+from covey.ops.training.sharing import require_same, workers
 from covey.ops.training.views import PixelViews
 from tests.ray_nodes import NODE, local_cluster
 from tests.samples import write_photos
@@ -55,6 +60,20 @@ def test_a_lost_node_costs_no_image_and_repeats_none(cluster, encoder, tmp_path,
     assert spread.failures == alone.failures and len(alone.failures) == 1
     np.testing.assert_allclose(spread.embedded.vectors, alone.embedded.vectors, atol=1e-6)
     np.testing.assert_array_equal(spread.embedded.sketches, alone.embedded.sketches)
+
+
+def test_a_node_with_a_gpu_embeds(cluster, encoder, tmp_path, monkeypatch):
+    """The GPU is only claimed, so its actor computes on the CPU."""
+    source = open_source(write_photos(tmp_path / "photos"))
+    images, node = source.scan(), cluster.add_node(**NODE, num_gpus=1)
+    settings = Settings(source="", ray_address=cluster.address, ray_gpus=2)
+    monkeypatch.chdir(encoder)  # The node has another working folder.
+    try:
+        batches = list(embedding.embed_on_cluster(Encoder("."), source, images, settings))
+    finally:
+        cluster.remove_node(node)
+
+    assert sorted(joined(batches).ids) == sorted(distinct(images)["image_id"])
 
 
 def test_a_node_without_the_mount_is_named(cluster, encoder, tmp_path):
@@ -101,11 +120,54 @@ def test_two_workers_learn_what_one_process_does(cluster, tmp_path):
         )
 
     losses, moved, rows = trained(None)
+    handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
     shared_losses, shared_moved, shared_rows = trained(cluster.address)
 
+    assert [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)] == handlers
     assert (rows, shared_rows) == (30, 15)
     assert shared_losses == pytest.approx(losses, rel=0.01)
     assert (shared_moved - moved).norm() < 0.05 * moved.norm()
+
+
+def test_training_resumes_with_the_node_that_is_left(cluster, tmp_path, capfd):
+    source = open_source(write_photos(tmp_path / "photos"))
+    views, _ = PixelViews.decode(source, distinct(source.scan()), 16, Settings(source=""), tmp_path)
+    schedule = Schedule(epochs=4, steps_per_epoch=2, batch_size=8, learning_rate=0.01)
+    halfway = tmp_path / "halfway"
+
+    class Waiting(Method):
+        def before_epoch(self, views, epoch, epochs):
+            loop.CHECKPOINT_SECONDS = 0
+            # Too few rows to split, through batch statistics that differ between workers.
+            require_same(self.outputs(self.backbone, views, rows=torch.arange(3)))
+            if epoch == 2 and workers() == 2:
+                halfway.touch()
+                time.sleep(60)
+
+        def losses(self, views, rows):
+            loss = self.backbone(views.draw(rows, "plain")).float().square().mean()
+            return {"loss": loss, "workers": torch.tensor(float(workers()))}
+
+    ended = threading.Event()
+
+    def lose_a_node():
+        while not ended.wait(0.2):
+            if halfway.exists():
+                return cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
+
+    method = Waiting(nn.Sequential(nn.BatchNorm2d(3), nn.Flatten()))
+    settings = Settings(source="", ray_address=cluster.address)
+    (thread := threading.Thread(target=lose_a_node)).start()
+    try:
+        curves = train_anywhere(settings, method, views, schedule, 0, tmp_path / "checkpoint")
+    finally:
+        ended.set()
+        thread.join()
+        if halfway.exists():
+            cluster.add_node(**NODE)
+
+    assert curves["workers"] == [2, 2, 1, 1]
+    assert "pid=" not in "".join(capfd.readouterr())
 
 
 def test_a_run_trains_and_embeds_on_the_cluster(cluster, cli, tmp_path):

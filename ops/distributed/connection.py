@@ -2,7 +2,9 @@
 
 import importlib.util
 import logging
+import signal
 import socket
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,6 +45,19 @@ def require_shared(*paths: Path) -> None:
             )
 
 
+@contextmanager
+def own_signals() -> Iterator[None]:
+    """Ray installs handlers for good, which exit where the caller's would tidy up."""
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            for number, handler in handlers.items():
+                if handler is not None:  # One from outside Python cannot be put back.
+                    signal.signal(number, handler)
+
+
 def _connect(settings: Settings) -> None:
     import ray
 
@@ -52,9 +67,13 @@ def _connect(settings: Settings) -> None:
     try:
         # Ray itself would keep trying for minutes.
         socket.create_connection((host.strip("[]"), int(port)), ANSWER_SECONDS).close()
-        ray.init(
-            settings.ray_address, runtime_env={"env_vars": variables}, logging_level=logging.ERROR
-        )
+        with own_signals():
+            ray.init(
+                settings.ray_address,
+                runtime_env={"env_vars": variables},
+                logging_level=logging.ERROR,
+                log_to_driver=False,  # Mostly Ray's own chatter. It stays in the nodes' logs.
+            )
     except (OSError, RuntimeError) as error:
         raise InputError(
             f"Cannot join Ray at {settings.ray_address} ({first_line(error)}). "

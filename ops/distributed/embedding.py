@@ -1,6 +1,7 @@
 """Embedding with Ray Data. Workers read and embed; only the launching process stores."""
 
 import functools
+import logging
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -30,6 +31,7 @@ def embed_on_cluster(
     with connected(settings) as nodes:
         import ray.data
 
+        logging.getLogger("ray.data").setLevel(logging.ERROR)
         context = ray.data.DataContext.get_current()
         context.enable_progress_bars = context.print_on_execution_start = False
         gpus = settings.ray_gpus if encoder.spec.runtime == "torch" else 0
@@ -45,8 +47,8 @@ def embed_on_cluster(
         )
         embedded = dataset.map_batches(
             _GpuWorker if gpus else _embed,  # type: ignore[arg-type]
-            fn_args=(encoder.folder, source.path, cpus),
-            batch_size=None,
+            fn_args=(encoder.folder.resolve(), source.path, cpus),
+            batch_size=size if gpus else None,  # Ray refuses a GPU without one.
             batch_format="pyarrow",
             num_cpus=cpus,
             num_gpus=min(gpus, 1),

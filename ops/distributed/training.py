@@ -1,15 +1,22 @@
 """Training on pixels with Ray Train. Every worker runs the one loop: see `training.sharing`."""
 
+import json
 import logging
+import signal
 import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 
 from covey.ops.devices import device
-from covey.ops.distributed.connection import connected, require_shared
+from covey.ops.distributed.connection import connected, own_signals, require_shared
 from covey.ops.errors import Fault, InputError, first_line
+from covey.ops.progress import progress_bar
 from covey.ops.settings import Settings
 from covey.ops.store.files import PARTIAL, read_json, write_json
 from covey.ops.training.checkpoints import Curves, plain_tensors
@@ -18,6 +25,7 @@ from covey.ops.training.sharing import is_leader
 from covey.ops.training.views import Views
 
 RESTARTS = 3
+PROGRESS_SECONDS = 2
 RESULT_FILE, STATE_FILE = "result.json", "state.safetensors"
 
 
@@ -33,13 +41,39 @@ def train_anywhere(
     if not (settings.ray_address and views.on_pixels and checkpoint):
         return train(method, views, schedule, seed, checkpoint)
     with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=checkpoint.parent) as name:
-        _fit(settings, Path(name), (method.cpu(), views, schedule, seed, checkpoint))
+        with _showing_progress(type(method).__name__, schedule.epochs, checkpoint):
+            _fit(settings, Path(name), (method.cpu(), views, schedule, seed, checkpoint))
         result = read_json(Path(name, RESULT_FILE))
         if "diverged" in result:
             raise Diverged(result["diverged"])
         method.load_state_dict(load_file(Path(name, STATE_FILE)))
     method.to(device()).eval()
     return result["curves"]
+
+
+@contextmanager
+def _showing_progress(name: str, epochs: int, checkpoint: Path) -> Iterator[None]:
+    """The workers have no terminal, so the bar follows their checkpoint."""
+    ended = threading.Event()
+
+    def follow() -> None:
+        with progress_bar(name, epochs, "epoch", done := _epochs_saved(checkpoint)) as bar:
+            while not ended.wait(PROGRESS_SECONDS):
+                before, done = done, max(done, _epochs_saved(checkpoint))
+                bar.update(done - before)
+
+    (thread := threading.Thread(target=follow)).start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
+
+
+def _epochs_saved(checkpoint: Path) -> int:
+    with suppress(OSError, SafetensorError), safe_open(checkpoint, "pt") as file:
+        return len(json.loads(file.metadata()["curves"])["loss"])
+    return 0
 
 
 def _fit(settings: Settings, folder: Path, arguments: tuple[Any, ...]) -> None:
@@ -64,7 +98,14 @@ def _fit(settings: Settings, folder: Path, arguments: tuple[Any, ...]) -> None:
             _work, train_loop_config=config, scaling_config=scaling, run_config=run
         )
         try:
-            trainer.fit()
+            with own_signals():
+                if threading.current_thread() is threading.main_thread():
+                    # Ray stops only for SIGINT, and ignores what another handler raises.
+                    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+                trainer.fit()
+        except SystemExit:  # Ray answers Ctrl-C by stopping its workers and exiting in silence.
+            signal.raise_signal(signal.SIGINT)
+            raise KeyboardInterrupt from None
         except TrainingFailedError as error:
             cause = next(iter(getattr(error, "worker_failures", {}).values()), error)
             if isinstance(cause, InputError):

@@ -34,7 +34,10 @@ def shared(method: nn.Module, backbone: nn.Module) -> Iterator[Callable[..., dic
         yield method
         return
     if device().type == "cuda":  # On a CPU it does not exist, and each part has its own statistics.
-        nn.SyncBatchNorm.convert_sync_batchnorm(backbone)
+        # PyTorch's own would drop the activation that timm keeps inside many such layers.
+        from timm.layers import convert_sync_batchnorm
+
+        convert_sync_batchnorm(backbone)
     count = 0
 
     def split(module: nn.Module, inputs: tuple[Tensor]) -> Tensor:
@@ -52,7 +55,12 @@ def shared(method: nn.Module, backbone: nn.Module) -> Iterator[Callable[..., dic
 
 def gathered(part: Tensor, count: int) -> Tensor:
     """All `count` rows, from this worker's `part` of them."""
-    return part if len(part) == count else _Gather.apply(part.float(), count)
+    if workers() == 1:
+        return part
+    # Too few to split. Each worker's own statistics gave it other values, yet all must agree.
+    if len(part) == count:
+        part = part[_own_rows(count)]
+    return _Gather.apply(part.float(), count)
 
 
 def require_same(rows: Tensor) -> None:
