@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 import torch
 
-from covey.ops.encoders.networks import SMALL_CNN, untrained
+from covey.ops.encoders.networks import SMALL_CNN, shallow_and_deep, untrained
 from covey.ops.encoders.training import train_encoder
 from covey.ops.errors import Fault
 from covey.ops.images.sources import open_source
+from covey.ops.methods.autoencoder import Autoencoder
+from covey.ops.methods.dec import DEC
 from covey.ops.methods.simclr import SimCLR
-from covey.ops.methods.tuning import Tuning
+from covey.ops.methods.tuning import DECTuning, Tuning
 from covey.ops.settings import Settings
 from covey.ops.training import loop
 from covey.ops.training.augment import Augmentation
@@ -115,6 +117,27 @@ def test_batches_are_halved_until_they_fit(views):
     cramped.room = 1
     with pytest.raises(Fault, match="does not fit"):
         train(cramped, views, SCHEDULE, 1)
+
+
+def test_dec_does_not_take_a_second_start_for_convergence(views):
+    class Cramped(DEC):
+        def losses(self, views, rows):
+            if len(rows) > 4:
+                raise torch.OutOfMemoryError
+            return super().losses(views, rows)
+
+    start = Autoencoder(untrained(SMALL_CNN, 16), 256, 8, [4])
+
+    assert train(Cramped(start, 4, len(views), 2, DECTuning()), views, SCHEDULE, 1)["loss"]
+
+
+def test_the_shallow_map_is_found_with_synchronized_statistics():
+    backbone, batch = untrained(SMALL_CNN, 16).eval(), torch.rand(2, 3, 16, 16)
+    maps = shallow_and_deep(backbone, batch)[0]
+
+    synchronized = torch.nn.SyncBatchNorm.convert_sync_batchnorm(backbone).eval()
+
+    torch.testing.assert_close(shallow_and_deep(synchronized, batch)[0], maps)
 
 
 def test_compiled_steps_learn_the_same_and_leave_a_plain_network(views, monkeypatch):

@@ -84,7 +84,11 @@ def is_own(architecture: str) -> bool:
 def shallow_and_deep(backbone: nn.Module, batch: Tensor) -> tuple[Tensor, Tensor]:
     """An early feature map, pooled small, and the vector. Where there is no such map, as in a
     transformer or on cached vectors, the vector stands in for a map of one position."""
-    norms = [layer for layer in backbone.modules() if isinstance(layer, nn.BatchNorm2d)]
+    norms = [
+        layer
+        for layer in backbone.modules()
+        if isinstance(layer, nn.BatchNorm2d | nn.SyncBatchNorm)
+    ]
     if len(norms) < 2:
         vectors = backbone(batch)
         return vectors[:, :, None, None].float(), vectors

@@ -13,6 +13,7 @@ from covey.ops.methods.autoencoder import (
 )
 from covey.ops.methods.tuning import DCNTuning
 from covey.ops.training.loop import Clustering, drawn_seed
+from covey.ops.training.sharing import leaders
 from covey.ops.training.views import Views
 
 KMEANS_STARTS = 10
@@ -78,5 +79,5 @@ class DCN(Clustering):
         """A full k-means on the codes, which also replaces the centers."""
         codes = self.outputs(self.codes, views).cpu().numpy()
         found = kmeans(codes, self.n_clusters, KMEANS_STARTS, drawn_seed())
-        self.centers.copy_(torch.from_numpy(found.cluster_centers_))
-        return self.assigned.copy_(torch.from_numpy(found.labels_))
+        self.centers.copy_(leaders(torch.from_numpy(found.cluster_centers_)))
+        return self.assigned.copy_(leaders(torch.from_numpy(found.labels_)))

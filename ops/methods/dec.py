@@ -7,6 +7,7 @@ from covey.ops.clustering.proposals import kmeans
 from covey.ops.methods.autoencoder import Autoencoder, training_view
 from covey.ops.methods.tuning import DECTuning
 from covey.ops.training.loop import Clustering, drawn_seed
+from covey.ops.training.sharing import leaders
 from covey.ops.training.views import Views
 
 KMEANS_STARTS = 20
@@ -51,7 +52,8 @@ class DEC(Clustering):
         if epoch == 0:
             codes = self.outputs(self.codes, views).cpu().numpy()
             found = kmeans(codes, self.n_clusters, KMEANS_STARTS, drawn_seed())
-            self.centers.copy_(torch.from_numpy(found.cluster_centers_))
+            self.centers.copy_(leaders(torch.from_numpy(found.cluster_centers_)))
+            self.last_labels.fill_(-1)  # Training starts again if its batch did not fit.
         log_assignment = self.outputs(self.logits, views)
         self.target, labels = target_distribution(log_assignment), log_assignment.argmax(dim=1)
         self.changed_share = (labels != self.last_labels).float().mean()

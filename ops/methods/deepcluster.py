@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from covey.ops.methods.tuning import DeepClusterTuning
 from covey.ops.training.loop import Method, drawn_seed
+from covey.ops.training.sharing import leaders
 from covey.ops.training.views import Views
 
 VARIANCE_FLOOR = 1e-6  # Of the largest. Features of low rank would otherwise magnify rounding.
@@ -61,7 +62,7 @@ class DeepCluster(Method):
             labels = kmeans.fit_predict(points)
         # The targets change each epoch, so NMI shows progress where the loss cannot.
         self.stability = torch.tensor(normalized_mutual_info_score(self.targets.cpu(), labels))
-        self.targets.copy_(torch.from_numpy(labels))
+        self.targets.copy_(leaders(torch.from_numpy(labels)))
         self.sample = even_sample(self.targets)
         nn.init.normal_(self.classifier.weight, std=0.01)
         nn.init.zeros_(self.classifier.bias)

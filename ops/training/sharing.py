@@ -63,12 +63,18 @@ def gathered(part: Tensor, count: int) -> Tensor:
     return _Gather.apply(part.float(), count)
 
 
+def leaders(values: Tensor) -> Tensor:
+    """The first worker's `values`, on the device. Threads make k-means differ from run to run."""
+    values = values.to(device(), copy=True)
+    if workers() > 1:
+        distributed.broadcast(values, 0)
+    return values
+
+
 def require_same(rows: Tensor) -> None:
     """Random draws on a GPU depend on its model, and parts of different batches are nonsense."""
-    if workers() > 1:
-        distributed.broadcast(leaders := rows.clone(), 0)
-        if not torch.equal(rows, leaders):
-            raise Fault("The workers drew different batches. Use one model of GPU throughout.")
+    if workers() > 1 and not torch.equal(rows, leaders(rows)):
+        raise Fault("The workers drew different batches. Use one model of GPU throughout.")
 
 
 def _own_rows(count: int) -> slice:
