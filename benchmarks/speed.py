@@ -11,12 +11,13 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
-from PIL import Image
+from PIL import Image, ImageChops
 
 from benchmarks.processes import timed_process
 from benchmarks.sets import unpack
 from benchmarks.tables import markdown
 from covey.ops.clustering.metrics import accuracy
+from covey.ops.parallel import in_threads
 
 CASES = ("photos", "small", "large")
 
@@ -44,19 +45,26 @@ class Bench:
         for preset in presets:
             shutil.rmtree(self.home / "vectors", ignore_errors=True)
             name = f"{title}: covey, {preset}"
-            self.time(
-                name,
-                "covey",
-                "run",
-                images,
-                "-k",
-                10,
-                "--preset",
-                preset,
-                "--name",
-                f"{images.name}-{preset}",
-            )
+            options = "-k", 10, "--preset", preset, "--name", f"{images.name}-{preset}"
+            self.time(name, "covey", "run", images, *options)
             self.rows[name]["times as fast"] = script / self.rows[name]["seconds"]
+
+    def run_again(self, title: str, first: str, name: str) -> None:
+        self.time(title, "covey", "run", "--name", name)
+        share = self.rows[title]["seconds"] / self.rows[first]["seconds"]
+        self.rows[title]["% of the first run"] = 100 * share
+
+
+def enlarge(folder: Path) -> Path:
+    """To 12 megapixels, with the grain that makes a camera's files large and slow to decode."""
+    grain = Image.effect_noise((4000, 3000), 5).convert("RGB")
+
+    def rewrite(path: Path) -> None:
+        smooth = Image.open(path).convert("RGB").resize(grain.size)
+        ImageChops.add(smooth, grain, offset=-128).save(path, "JPEG", quality=90)
+
+    list(in_threads(rewrite, list(folder.glob("*/*"))))
+    return folder
 
 
 def main() -> None:
@@ -76,15 +84,14 @@ def main() -> None:
             )
             small = unpack("cifar10-test", folder / "small")
             bench.against_the_script("10,000 images", small, ("fast", "default"))
-            bench.time("10,000 images: unchanged", "covey", "run", "--name", "small-default")
+            first = "10,000 images: covey, default", "small-default"
+            bench.run_again("10,000 images: unchanged", *first)
             unpack("cifar10-train", folder / "more", slice(100))
             for path in (folder / "more").glob("*/*"):
                 path.rename(small / path.parent.name / f"new-{path.name}")
-            bench.time("10,000 images: 1% new", "covey", "run", "--name", "small-default")
+            bench.run_again("10,000 images: 1% new", *first)
         if "large" in cases:
-            large = unpack("imagenette", folder / "large", slice(500))
-            for path in large.glob("*/*"):
-                Image.open(path).convert("RGB").resize((4000, 3000)).save(path, "JPEG", quality=90)
+            large = enlarge(unpack("imagenette", folder / "large", slice(500)))
             bench.against_the_script("500 JPEGs of 12 megapixels", large)
     print(markdown(pd.DataFrame(bench.rows).T, 1).replace("nan", ""))
 

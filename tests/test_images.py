@@ -20,6 +20,7 @@ from covey.ops.encoders.embedding import Encoder
 from covey.ops.images.decode import decode
 from covey.ops.images.given import GivenImages
 from covey.ops.images.sources import open_source
+from covey.ops.report.thumbnails import thumbnails
 from covey.ops.settings import Settings
 from tests.samples import photo, write_photos
 
@@ -272,3 +273,18 @@ def test_identical_images_are_one_cluster_and_cannot_make_two(cli, encoder, tmp_
 
     assert set(table["cluster"]) == {0} and table["duplicate_of"].tolist()[1:] == ["00.png"] * 63
     assert "only 1 distinct" in cli("run", folder, "-k", 2, status=2).err
+
+
+def test_a_large_photo_is_decoded_once_for_its_vector_and_its_thumbnail(encoder, tmp_path):
+    (tmp_path / "photos").mkdir()
+    photo("red", 1, side=600).save(tmp_path / "photos/large.bmp")
+    source = open_source(tmp_path / "photos")
+    images = source.scan()
+    (image_id,) = ids = images["image_id"].tolist()
+    decoded = thumbnails(source, images, ids, 96)[image_id]
+
+    Encoder(encoder).embed_new(source, images)
+    (tmp_path / "photos/large.bmp").unlink()
+
+    np.testing.assert_array_equal(thumbnails(source, images, ids, 96)[image_id], decoded)
+    assert thumbnails(source, images, ids, 192) == {}

@@ -15,6 +15,7 @@ from covey.ops.errors import Fault
 from covey.ops.images.decode import SKETCH_LENGTH, Unreadable, decode, sketch, square
 from covey.ops.images.entries import Reader, Source, distinct
 from covey.ops.images.pictures import read_each
+from covey.ops.images.previews import keep_preview
 from covey.ops.progress import progress_bar
 from covey.ops.settings import Settings
 from covey.ops.store.vectors import Embedded, VectorStore
@@ -132,7 +133,9 @@ class Encoder:
             if len(vector) != self.spec.dimensions:
                 raise Unreadable(f"the vector has {len(vector)} values, not {self.spec.dimensions}")
             return vector, np.zeros(SKETCH_LENGTH, np.uint8)
-        pixels = square(decode(data, self.spec.image_size), self.spec.image_size)
+        image = decode(data, self.spec.image_size)
+        keep_preview(data, image)
+        pixels = square(image, self.spec.image_size)
         if self.spec.runtime == "torch":
             return pixels, sketch(pixels)
         batch = pixels.transpose(2, 0, 1)[None].astype(np.float32, order="C") / 255

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 from covey.ops.errors import InputError
 from covey.ops.images.entries import Entry, Source, as_text, describe_file, has_image_header
+from covey.ops.parallel import in_threads
 from covey.ops.progress import progress_bar
 from covey.ops.store.home import home
 
@@ -14,6 +15,7 @@ IMAGE_SUFFIXES = (
     *(".heic", ".heif", ".avif", ".mpo", ".ppm", ".pgm", ".jp2", ".jxl", ".psd"),
     *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2"),
 )
+FILES_AT_ONCE = 16
 EXPORT_MARKER = ".covey-export"  # In a folder that `covey export` made of a source's own images.
 SYSTEM_FOLDERS = frozenset(
     {"@eadir", "@recycle", "#recycle", "#snapshot", "$recycle.bin", "__macosx"}
@@ -28,10 +30,17 @@ class Folder(Source):
                 "Use --labels folders to take labels from the subfolders."
             )
         entries = self.list_files()
+
+        def describe(start: int) -> list[Entry]:
+            some = entries[start : start + FILES_AT_ONCE]
+            return [entry if entry.reason else describe_file(entry, known) for entry in some]
+
+        # Threads would only fight over the interpreter if most files need no reading.
+        each = map if len(known) > len(entries) / 2 else in_threads
         with progress_bar("Reading", len(entries), "file") as bar:
-            for entry in entries:
-                yield entry if entry.reason else describe_file(entry, known)
-                bar.update()
+            for described in each(describe, range(0, len(entries), FILES_AT_ONCE)):
+                yield from described
+                bar.update(len(described))
 
     def list_files(self) -> list[Entry]:
         """Every image file in order of path, with nothing but its place filled in."""

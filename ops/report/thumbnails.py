@@ -11,6 +11,7 @@ from PIL import Image
 from covey.ops.images.decode import decode, square
 from covey.ops.images.entries import Source, distinct
 from covey.ops.images.pictures import read_each
+from covey.ops.images.previews import previews
 
 SHEET_FILE = "contact_sheet.jpg"
 SHEET_TILE = 56
@@ -27,8 +28,9 @@ def thumbnails(
         image = decode(data, side)
         return square(image, min(side, *image.size))
 
-    wanted = distinct(images[images["image_id"].isin(ids)])
-    return dict(read_each(source.readers(wanted), shrink, {}))
+    held = previews(ids, side)
+    wanted = distinct(images[images["image_id"].isin(set(ids) - held.keys())])
+    return held | dict(read_each(source.readers(wanted), shrink, {}))
 
 
 def jpeg(pixels: np.ndarray) -> bytes:

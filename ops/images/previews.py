@@ -1,0 +1,25 @@
+"""Small copies of the large photos that this process has decoded, so that its report need not."""
+
+import numpy as np
+from PIL import Image
+
+from covey.ops.images.decode import square
+from covey.ops.images.entries import content_hash
+
+SIDE = 96
+LEAST_BYTES = 200_000  # A smaller file is quick to decode again.
+MOST_HELD = 4000  # Past this, the report's pictures are a small share of a run.
+_held: dict[str, np.ndarray] = {}
+
+
+def keep_preview(data: bytes, image: Image.Image) -> None:
+    if len(data) >= LEAST_BYTES and min(image.size) >= SIDE:
+        if len(_held) >= MOST_HELD:
+            _held.clear()
+        _held[content_hash(data)] = square(image, SIDE)
+
+
+def previews(ids: list[str], side: int) -> dict[str, np.ndarray]:
+    """Square pixels for those of `ids` that are held."""
+    held = ((image_id, _held.get(image_id)) for image_id in ids if side <= SIDE)
+    return {key: square(Image.fromarray(small), side) for key, small in held if small is not None}
