@@ -70,7 +70,9 @@ def enlarge(folder: Path) -> Path:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
-    cases = parser.parse_args().cases
+    parser.add_argument("--large", type=int, default=500, help="12-megapixel photos, up to 2,000")
+    options = parser.parse_args()
+    cases = options.cases
     with tempfile.TemporaryDirectory() as name:
         bench = Bench(folder := Path(name))
         few = unpack("imagewoof", folder / "few", slice(20))
@@ -91,8 +93,8 @@ def main() -> None:
                 path.rename(small / path.parent.name / f"new-{path.name}")
             bench.run_again("10,000 images: 1% new", *first)
         if "large" in cases:
-            large = enlarge(unpack("imagenette", folder / "large", slice(500)))
-            bench.against_the_script("500 JPEGs of 12 megapixels", large)
+            large = enlarge(unpack("imagenette", folder / "large", slice(options.large)))
+            bench.against_the_script(f"{options.large:,} JPEGs of 12 megapixels", large)
     print(markdown(pd.DataFrame(bench.rows).T, 1).replace("nan", ""))
 
 
