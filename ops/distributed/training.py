@@ -1,16 +1,14 @@
 """Training on pixels with Ray Train. Every worker runs the one loop: see `training.sharing`."""
 
-import json
 import logging
 import signal
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 
 from covey.ops.devices import device
@@ -19,7 +17,7 @@ from covey.ops.errors import Fault, InputError, first_line
 from covey.ops.progress import progress_bar
 from covey.ops.settings import Settings
 from covey.ops.store.files import PARTIAL, read_json, write_json
-from covey.ops.training.checkpoints import Curves, plain_tensors
+from covey.ops.training.checkpoints import Curves, plain_tensors, saved_curves
 from covey.ops.training.loop import Diverged, Method, Schedule, train
 from covey.ops.training.sharing import is_leader
 from covey.ops.training.views import Views
@@ -71,9 +69,7 @@ def _showing_progress(name: str, epochs: int, checkpoint: Path) -> Iterator[None
 
 
 def _epochs_saved(checkpoint: Path) -> int:
-    with suppress(OSError, SafetensorError), safe_open(checkpoint, "pt") as file:
-        return len(json.loads(file.metadata()["curves"])["loss"])
-    return 0
+    return len(saved_curves(checkpoint).get("loss", []))
 
 
 def _fit(settings: Settings, folder: Path, arguments: tuple[Any, ...]) -> None:

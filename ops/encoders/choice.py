@@ -17,9 +17,8 @@ DINOV2_SIZES_ON_GPU = {"fast": 168, "default": 224, "best": 224}
 
 
 def uses_gpu(settings: Settings) -> bool:
-    if (
-        settings.ray_address
-    ):  # As asked, not as found: the encoder must not change with the cluster.
+    # As asked, not as found: the encoder must not change with the cluster.
+    if settings.ray_address:
         return settings.ray_gpus > 0
     # Importing PyTorch takes seconds, and without a driver it would find nothing.
     if sys.platform == "linux" and not any(map(os.path.exists, GPU_DEVICES)):

@@ -8,6 +8,7 @@ from filelock import FileLock
 
 from covey.ops.curation.answers import Answers
 from covey.ops.errors import InputError
+from covey.ops.images.previews import SIDE as PICTURE_SIDE
 from covey.ops.images.sources import open_source
 from covey.ops.report.document import document
 from covey.ops.report.record import Json
@@ -19,7 +20,6 @@ from covey.ops.store.files import replacing
 from covey.ops.store.home import home
 from covey.ops.store.outputs import Facts
 
-PICTURE_SIDE = 96
 EMBEDDED_PICTURE = re.compile(r'"([0-9a-f]{64})": "(data:image/jpeg;base64,[\w+/=]+)"')
 
 

@@ -25,18 +25,27 @@ def save_checkpoint(path: Path, model: nn.Module, optimizer: Optimizer, curves: 
         save_file(tensors, partial, metadata={"curves": json.dumps(curves)})
 
 
+def saved_curves(path: Path) -> Curves:
+    """The curves so far. With no usable file, there are none."""
+    return _read(path, [])[0]
+
+
 def load_checkpoint(path: Path, model: nn.Module, optimizer: Optimizer) -> Curves:
     """Restore both and return the curves so far. With no usable file, there are none."""
     state = _state(model, optimizer)
+    curves, stored = _read(path, list(state))
+    for name, saved in stored.items():
+        state[name].copy_(saved)
+    return curves
+
+
+def _read(path: Path, names: list[str]) -> tuple[Curves, dict[str, torch.Tensor]]:
     try:
         with safe_open(path, "pt") as file:
             curves = json.loads(file.metadata()["curves"])
-            stored = [file.get_tensor(name) for name in state]
+            return curves, {name: file.get_tensor(name) for name in names}
     except (OSError, SafetensorError):
-        return {}
-    for value, saved in zip(state.values(), stored, strict=True):
-        value.copy_(saved)
-    return curves
+        return {}, {}
 
 
 def _state(model: nn.Module, optimizer: Optimizer) -> dict[str, torch.Tensor]:
