@@ -1,19 +1,37 @@
-PYTHON ?= python3
 BIN := .venv/bin
+# uv finds the Python that .python-version names, whatever python3 is, or else downloads it.
+UV := .venv-uv/bin/uv
 
-.PHONY: setup demo dev test lint
+.PHONY: setup demo dev test lint benchmarks
 
-.venv/.installed: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev,benchmarks,ray]'
+$(UV):
+	python3 -m venv .venv-uv
+	.venv-uv/bin/pip install --quiet --disable-pip-version-check uv
+
+%/.python-version: .python-version | $(UV)
+	$(UV) venv --quiet --clear --seed $*
+	cp $< $@
+
+.venv/.running: pyproject.toml .venv/.python-version
+	$(UV) pip install --quiet --python .venv --editable .
 	touch $@
 
-setup: .venv/.installed
+.venv/.developing: pyproject.toml .venv/.python-version
+	$(UV) pip install --quiet --python .venv --editable '.[dev,ray]'
+	touch $@ .venv/.running
 
-demo: setup
+.venv-benchmarks/.installed: pyproject.toml .venv-benchmarks/.python-version
+	$(UV) pip install --quiet --python .venv-benchmarks --editable '.[benchmarks,dev]'
+	touch $@
+
+setup: .venv/.developing
+
+benchmarks: .venv-benchmarks/.installed
+
+demo: .venv/.running
 	$(BIN)/covey demo
 
-dev: setup
+dev: .venv/.running
 	DAGSTER_HOME="$$($(BIN)/python -c 'from covey.pipelines.instance import dagster_home; print(dagster_home())')" \
 		$(BIN)/dagster dev --workspace workspace.yaml
 

@@ -37,7 +37,7 @@ def run_url(experiment: str, run_id: str) -> str:
     return f"{ui_address()}/#/experiments/{experiment}/runs/{run_id}"
 
 
-def connect() -> "MlflowClient":
+def connect() -> MlflowClient:
     if is_server():
         _require_answer()
     from mlflow import MlflowClient
@@ -49,7 +49,7 @@ def connect() -> "MlflowClient":
     return MlflowClient(tracking_uri(), os.environ.get("MLFLOW_REGISTRY_URI") or tracking_uri())
 
 
-def experiment_id(client: "MlflowClient", collection: str) -> str:
+def experiment_id(client: MlflowClient, collection: str) -> str:
     name = f"covey/{collection}"
     if experiment := client.get_experiment_by_name(name):
         if experiment.lifecycle_stage == "deleted":  # Its name stays taken.

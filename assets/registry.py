@@ -71,14 +71,14 @@ def drop_pruned_models(collection: Collection) -> None:
             _delete(client, model)
 
 
-def _has_files(model: "ModelVersion") -> bool:
+def _has_files(model: ModelVersion) -> bool:
     where = urlsplit(str(model.source))
     return where.scheme != "file" or Path(url2pathname(where.path), "MLmodel").exists()
 
 
 def _register(
-    client: "MlflowClient", answers: Answers, tags: dict[str, str], run_id: str | None
-) -> "ModelVersion":
+    client: MlflowClient, answers: Answers, tags: dict[str, str], run_id: str | None
+) -> ModelVersion:
     import mlflow.pyfunc
     from mlflow.entities import LoggedModelOutput
 
@@ -112,7 +112,7 @@ def _register(
     )
 
 
-def _delete(client: "MlflowClient", model: "ModelVersion") -> None:
+def _delete(client: MlflowClient, model: ModelVersion) -> None:
     """Unless someone has given it an alias of their own."""
     from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 

@@ -30,7 +30,7 @@ RUN_FLAGS = {
 @dataclass
 class Pipeline:
     run: Run
-    tracking: "Tracking"
+    tracking: Tracking
     error: BaseException | None = field(default=None)
 
 

@@ -30,7 +30,7 @@ class Labelled:
     sketches: np.ndarray
     classes: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Labelled":
+    def take(self, rows: np.ndarray) -> Labelled:
         return Labelled(self.vectors[rows], self.sketches[rows], self.classes[rows])
 
     @property

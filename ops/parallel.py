@@ -1,21 +1,20 @@
 """Threads for work that releases the interpreter lock: hashing, decoding and inference."""
 
+import functools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from typing import TypeVar
 
 from joblib import cpu_count
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 SMALL_WORK = 500_000
 
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
 
-
-def in_threads(work: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
+def in_threads[Item, Answer](
+    work: Callable[[Item], Answer], items: Iterable[Item]
+) -> Iterator[Answer]:
     """Like `map`, with a thread for each core, reading only a little ahead of the caller."""
     threads = cpu_count()  # Unlike os.cpu_count, it respects a container's quota.
     pool = ThreadPoolExecutor(threads)
@@ -37,3 +36,16 @@ def threads_for(rows: int, n_clusters: int) -> AbstractContextManager[object]:
     import sklearn  # noqa: F401  Only libraries that are loaded get the limit.
 
     return threadpool_limits(1 if rows * n_clusters <= SMALL_WORK else None)
+
+
+def serial_blas() -> AbstractContextManager[object]:
+    """For scikit-learn's k-means, whose own threads each call BLAS. It would see to this itself,
+    but mistakes FAISS's copy of OpenBLAS for SciPy's, which then warns on every call."""
+    return _threaded_blas().limit(limits=1)
+
+
+@functools.cache
+def _threaded_blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  Only libraries that are loaded are found.
+
+    return ThreadpoolController().select(threading_layer="pthreads")

@@ -132,7 +132,7 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     ray_gpus: int = Field(0, ge=0, description="How many of its GPUs to use. 0 uses its CPUs.")
 
     @model_validator(mode="after")
-    def _training_settings_need_training(self) -> "Settings":
+    def _training_settings_need_training(self) -> Settings:
         if self.start_from and self.encoder not in set(TRAINED_ENCODERS) - {"scratch"}:
             raise ValueError(
                 "start_from needs --encoder simclr, swav, sela or deepcluster; "

@@ -236,3 +236,15 @@ def test_a_version_past_repair_is_dropped_with_a_warning(cli, home, tmp_path):
 
     assert "past repair" in cli("run", source).err
     assert covey.Curator("v").assignments["cluster"].nunique() == 2
+
+
+def test_k_means_on_several_threads_is_quiet_beside_faiss_and_pytorch():
+    code = (
+        "import faiss, numpy, torch; from covey.ops.clustering.proposals import plain_kmeans; "
+        "plain_kmeans(numpy.random.rand(2000, 384), 10, 0)"
+    )
+    threads = {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
+
+    done = python("-c", code, env={**os.environ, **threads})
+
+    assert (done.returncode, done.stderr) == (0, "")

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator
 
 import numpy as np
+from graspologic_native import leiden_csr
 from scipy.sparse import csr_matrix
 from scipy.sparse.csgraph import connected_components
 
@@ -38,12 +39,11 @@ def linked_pieces(neighbors: np.ndarray, is_link: np.ndarray) -> np.ndarray:
 
 def communities(graph: csr_matrix, at_least: int, seed: int) -> np.ndarray:
     """Leiden's, at a resolution that gives `at_least` so many."""
-    from sknetwork.clustering import Leiden
-
+    rows = graph.indptr.astype(np.int64), graph.indices.astype(np.int32), graph.data.astype(float)
     resolution = max(1, at_least / 12)
     while 2 * at_least <= graph.shape[0] and resolution < graph.shape[0]:
-        leiden = Leiden(resolution, "newman", shuffle_nodes=True, random_state=seed)
-        labels = np.unique(leiden.fit_predict(graph), return_inverse=True)[1]
+        found = leiden_csr(*rows, graph.shape[0], resolution, iterations=2, seed=seed)[1]
+        labels = np.unique([found[node] for node in range(len(found))], return_inverse=True)[1]
         if labels.max() + 1 >= at_least:
             return labels
         resolution *= 1.4

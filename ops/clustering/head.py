@@ -24,12 +24,12 @@ class Head:
     bias: np.ndarray
 
     @classmethod
-    def toward_centroids(cls, points: np.ndarray, labels: np.ndarray, n_clusters: int) -> "Head":
+    def toward_centroids(cls, points: np.ndarray, labels: np.ndarray, n_clusters: int) -> Head:
         weight = SHARPNESS * unit(membership(labels, n_clusters) @ points)
         return cls(weight, np.zeros(len(weight), np.float32))
 
     @classmethod
-    def discriminant(cls, points: np.ndarray, labels: np.ndarray) -> "Head":
+    def discriminant(cls, points: np.ndarray, labels: np.ndarray) -> Head:
         """The best boundaries for Gaussians of one shape. Every label must occur."""
         sizes = np.bincount(labels).astype(np.float32)
         means = membership(labels) @ points / sizes[:, None]
@@ -66,5 +66,5 @@ class Head:
         return {"head.weight": self.weight, "head.bias": self.bias}
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Head":
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Head:
         return cls(arrays["head.weight"], arrays["head.bias"])

@@ -23,7 +23,7 @@ class InvertedLists:
     members: list[np.ndarray]  # For each list.
 
     @classmethod
-    def of(cls, points: np.ndarray) -> "InvertedLists":
+    def of(cls, points: np.ndarray) -> InvertedLists:
         count = round(2 * math.sqrt(len(points)))
         sample = {"min_points_per_centroid": 1, "max_points_per_centroid": 48}
         kmeans = faiss.Kmeans(points.shape[1], count, niter=6, spherical=True, **sample)

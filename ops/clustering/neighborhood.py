@@ -30,7 +30,7 @@ class Neighborhood:
     # Among `centered`. Stretching flatters any clustering, so quality is judged on these.
     plain_neighbors: np.ndarray
     plain_similarities: np.ndarray
-    _samples: dict[int, "Neighborhood"] = field(default_factory=dict)
+    _samples: dict[int, Neighborhood] = field(default_factory=dict)
     _plain_in_sample: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
 
     @classmethod
@@ -39,7 +39,7 @@ class Neighborhood:
         vectors: np.ndarray,
         sketches: np.ndarray | None = None,
         pixels: np.ndarray | None = None,
-    ) -> "Neighborhood":
+    ) -> Neighborhood:
         centered = Centered(Space.around(vectors), vectors, np.arange(len(vectors)))
         plain = _nearest(centered[:], 2 * CLOSE_NEIGHBORS)
         originals = find_originals(vectors, plain[0], sketches, pixels)
@@ -61,7 +61,7 @@ class Neighborhood:
         centered: Centered,
         plain: tuple[np.ndarray, np.ndarray] | None = None,
         *rows_and_nodes: np.ndarray,
-    ) -> "Neighborhood":
+    ) -> Neighborhood:
         """For vectors that are centered in `space`, which is fitted to them afresh."""
         plain = plain or _nearest(centered[:], CLOSE_NEIGHBORS)
         sample = centered[spread_sample(len(centered), SAMPLE)]
@@ -94,7 +94,7 @@ class Neighborhood:
         count = np.clip(len(self) // (2 * n_clusters), 1, CLOSE_NEIGHBORS)
         return (self.plain_neighbors if plain else self.neighbors)[:, :count]
 
-    def sample(self, size: int = SAMPLE) -> tuple["Neighborhood", np.ndarray]:
+    def sample(self, size: int = SAMPLE) -> tuple[Neighborhood, np.ndarray]:
         """At most `size` nodes with neighbors among themselves, and which nodes they are."""
         nodes = spread_sample(len(self), size)
         if len(nodes) == len(self):
@@ -106,7 +106,7 @@ class Neighborhood:
             )
         return self._samples[size], nodes
 
-    def moved_to(self, vectors: np.ndarray) -> "Neighborhood":
+    def moved_to(self, vectors: np.ndarray) -> Neighborhood:
         """The same nodes and space, with the input vectors that another network gives."""
         centered = Centered(self.space, vectors, self.rows)
         return _searched(self.space, self.rows, self.node_of, centered)

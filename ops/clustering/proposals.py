@@ -18,6 +18,7 @@ from covey.ops.clustering.neighborhood import SAMPLE, Neighborhood, spread_sampl
 from covey.ops.clustering.pseudo_labels import choose_pseudo_labels
 from covey.ops.clustering.scoring import partition_score
 from covey.ops.clustering.space import by_blocks, unit
+from covey.ops.parallel import serial_blas
 
 if TYPE_CHECKING:
     from sklearn.cluster import KMeans
@@ -27,19 +28,20 @@ MERGE_RULES = ((30, 1), (6, 1), (12, 2), (6, 3), (20, 5))
 POLISHING_ROUNDS = 2
 
 
-def kmeans(points: np.ndarray, n_clusters: int, starts: int, seed: int) -> "KMeans":
+def kmeans(points: np.ndarray, n_clusters: int, starts: int, seed: int) -> KMeans:
     # Late: a run with nothing to do imports this module too.
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
 
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with serial_blas(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return KMeans(n_clusters, n_init=starts, random_state=seed).fit(points)
 
 
 def plain_kmeans(vectors: np.ndarray, n_clusters: int, seed: int) -> np.ndarray:
     """What users write by hand: ten starts on unit vectors. Many are sampled to fit it."""
     fitted = kmeans(unit(vectors[spread_sample(len(vectors), SAMPLE)]), n_clusters, 10, seed)
-    return by_blocks(lambda rows: fitted.predict(unit(vectors[rows])), len(vectors))
+    with serial_blas():
+        return by_blocks(lambda rows: fitted.predict(unit(vectors[rows])), len(vectors))
 
 
 def ranked_proposals(hood: Neighborhood, n_clusters: int, seed: int) -> list[np.ndarray]:

@@ -26,7 +26,7 @@ class Geometry:
     nearest_cosine: float
 
     @classmethod
-    def of(cls, hood: Neighborhood, labels: np.ndarray) -> "Geometry":
+    def of(cls, hood: Neighborhood, labels: np.ndarray) -> Geometry:
         sizes = np.bincount(labels)
         if len(sizes) == 1:
             return cls(0, 0, -1)

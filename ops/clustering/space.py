@@ -44,7 +44,7 @@ class Space:
     projection: np.ndarray
 
     @classmethod
-    def around(cls, vectors: np.ndarray) -> "Space":
+    def around(cls, vectors: np.ndarray) -> Space:
         """Centered on `vectors`, and not yet stretched."""
         length = vectors.shape[1]
         if length > FLAT_DIMENSIONS:
@@ -71,7 +71,7 @@ class Space:
         """Centered, then stretched."""
         return by_blocks(lambda rows: self.stretched(self.centered(vectors[rows])), len(vectors))
 
-    def fitted_to(self, centered: np.ndarray, neighbors: np.ndarray) -> "Space":
+    def fitted_to(self, centered: np.ndarray, neighbors: np.ndarray) -> Space:
         """Discriminant analysis, with pairs of neighbors in place of classes.
 
         Directions along which neighbors differ (pose, background) shrink. Each is weighted by the
@@ -95,7 +95,7 @@ class Space:
         return {f"space.{name}": value for name, value in vars(self).items()}
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Space":
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Space:
         return cls(*(arrays[f"space.{name}"] for name in ("mean", "lift", "projection")))
 
 
@@ -108,7 +108,7 @@ class Centered:
     rows: np.ndarray
 
     @classmethod
-    def already(cls, centered: np.ndarray) -> "Centered":
+    def already(cls, centered: np.ndarray) -> Centered:
         nothing = np.empty(0, np.float32)
         origin = Space(np.zeros(centered.shape[1], np.float32), nothing, nothing)
         return cls(origin, centered, np.arange(len(centered)))
@@ -120,7 +120,7 @@ class Centered:
         rows = self.rows[nodes]
         return by_blocks(lambda block: self.space.centered(self.vectors[rows[block]]), len(rows))
 
-    def among(self, nodes: np.ndarray) -> "Centered":
+    def among(self, nodes: np.ndarray) -> Centered:
         return Centered(self.space, self.vectors, self.rows[nodes])
 
     def stretched(self, space: Space) -> np.ndarray:

@@ -35,9 +35,7 @@ class Earlier:
     wishes: Wishes
 
     @classmethod
-    def of(
-        cls, hood: Neighborhood, ids: pd.Index, published: pd.Series, wishes: Wishes
-    ) -> "Earlier":
+    def of(cls, hood: Neighborhood, ids: pd.Index, published: pd.Series, wishes: Wishes) -> Earlier:
         """`ids` name the neighborhood's input vectors. A near-copy can speak for its original."""
         clusters, moved = np.full(len(hood), -1), np.zeros(len(hood), bool)
         by_row = published.reindex(ids, fill_value=-1).to_numpy()

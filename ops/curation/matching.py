@@ -49,7 +49,7 @@ class Changes:
     retired: list[int]  # Clusters that ended with their members gone or scattered.
 
     @classmethod
-    def between(cls, before: pd.Series, after: pd.Series) -> "Changes":
+    def between(cls, before: pd.Series, after: pd.Series) -> Changes:
         """Both hold clusters by image id."""
         earlier = before.reindex(after.index, fill_value=-1).to_numpy()
         counts = shared_members(earlier, after.to_numpy())

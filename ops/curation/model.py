@@ -70,7 +70,7 @@ class PublishedModel:
     names: dict[int, str]
 
     @classmethod
-    def of(cls, answers: Answers) -> "PublishedModel":
+    def of(cls, answers: Answers) -> PublishedModel:
         version = answers.model_version
         output = answers.collection.output(version, "assignments")
         references = output.table("references")
@@ -88,7 +88,7 @@ class PublishedModel:
         write_json(folder / "names.json", self.names)
 
     @classmethod
-    def load(cls, folder: Path) -> "PublishedModel":
+    def load(cls, folder: Path) -> PublishedModel:
         tables = (pd.read_parquet(folder / f"{name}.parquet") for name in ("references", "members"))
         names = {int(cluster): name for cluster, name in read_json(folder / "names.json").items()}
         return cls(Encoder(folder), folder / MODEL_FILE, next(tables), next(tables), names)

@@ -53,7 +53,7 @@ class Encoder:
             failures,
             threaded=self.spec.runtime != "given",  # Handing one over costs more than reading it.
         )
-        while batch := list(itertools.islice(prepared, BATCH_SIZE)):
+        for batch in itertools.batched(prepared, BATCH_SIZE, strict=False):
             values = np.stack([value for _, (value, _) in batch])
             yield Embedded(
                 pd.Index([image_id for image_id, _ in batch], dtype="str"),
@@ -63,7 +63,7 @@ class Encoder:
 
     def embed_new(
         self, source: Source, images: pd.DataFrame, settings: Settings | None = None
-    ) -> "Embedding":
+    ) -> Embedding:
         """Vectors for a scan, in order of id, embedding only what the store does not have.
 
         If `settings` name a Ray cluster, it does the work.

@@ -55,7 +55,7 @@ class Backbone(nn.Module):
         save_file(self.weights(), folder / WEIGHTS_FILE)
 
     @classmethod
-    def load(cls, folder: Path) -> "Backbone":
+    def load(cls, folder: Path) -> Backbone:
         spec = EncoderSpec.load(folder)
         network = _network(spec.architecture, spec.image_size)
         network.load_state_dict(load_file(folder / WEIGHTS_FILE))
@@ -109,7 +109,7 @@ def pretrained(name: str, image_size: int | None) -> Backbone:
     architecture = name.split(".")[0]
     try:
         known = timm.is_model(architecture) and _timm_config(name).has_weights
-    except (RuntimeError, AttributeError):
+    except RuntimeError, AttributeError:
         known = False
     if not known:
         raise InputError(

@@ -41,7 +41,7 @@ def cached_encoder(name: str, image_size: int | None, *, quantize: bool) -> Outp
         return build_once(path, make)
 
 
-def _export_8_bit(backbone: "Backbone", folder: Path) -> None:
+def _export_8_bit(backbone: Backbone, folder: Path) -> None:
     """For one image a call: activations are scaled by batch, so batch mates would matter."""
     import torch
     from onnxruntime.quantization import QuantType, quantize_dynamic

@@ -34,7 +34,7 @@ class EncoderSpec(BaseModel, frozen=True):
         (folder / SPEC_FILE).write_text(self.model_dump_json(indent=1), encoding="utf-8")
 
     @classmethod
-    def load(cls, folder: Path) -> "EncoderSpec":
+    def load(cls, folder: Path) -> EncoderSpec:
         return cls.model_validate_json((folder / SPEC_FILE).read_bytes())
 
 

@@ -43,8 +43,8 @@ def write_images(path: Path, pairs: Iterable[tuple[Image.Image, Any]]) -> None:
         for row, (image, label) in enumerate(pairs)
     )
     with replacing(path) as partial, pq.ParquetWriter(partial, SCHEMA) as writer:
-        while batch := list(itertools.islice(rows, 1024)):
-            writer.write_table(pa.Table.from_pylist(batch, SCHEMA))
+        for batch in itertools.batched(rows, 1024, strict=False):
+            writer.write_table(pa.Table.from_pylist(list(batch), SCHEMA))
 
 
 def _png(image: Image.Image) -> bytes:

@@ -47,7 +47,7 @@ def _opened(file: IO[bytes]) -> Iterator[Image.Image]:
         raise NotAnImage("not an image in a supported format") from error
     except Image.DecompressionBombError as error:
         raise Unreadable(too_large) from error
-    except (Unreadable, MemoryError):
+    except Unreadable, MemoryError:
         raise
     except Exception as error:  # Pillow's decoders raise nearly every type on damaged files.
         raise Unreadable(f"damaged image: {first_line(error)}") from error

@@ -167,7 +167,7 @@ def describe_file(entry: Entry, known: dict) -> Entry:
 def file_stamp(file: bytes) -> str | None:
     try:
         status = os.stat(file)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     # Copying tools restore the modification time, but nothing can restore the change time.
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
@@ -177,7 +177,7 @@ def has_image_header(file: bytes) -> bool:
     try:
         with open(file, "rb") as opened:
             measure(opened)
-    except (NotAnImage, OSError):
+    except NotAnImage, OSError:
         return False
     except Unreadable:
         pass

@@ -1,16 +1,13 @@
 """Decoding many images of a source at once."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 from covey.ops.images.decode import Unreadable
 from covey.ops.images.entries import Reader
 from covey.ops.parallel import in_threads
 
-Picture = TypeVar("Picture")
 
-
-def read_each(
+def read_each[Picture](
     readers: Iterable[tuple[str, Reader]],
     convert: Callable[[bytes], Picture],
     failures: dict[str, str],

@@ -37,7 +37,7 @@ class Retraining(Method):
         super().__init__(backbone)
         self.head, self.threshold = head, threshold
 
-    def train(self, mode: bool = True) -> "Retraining":
+    def train(self, mode: bool = True) -> Retraining:
         super().train(mode)
         self.backbone.eval()  # Strong views would skew batch statistics that the head relies on.
         return self

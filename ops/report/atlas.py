@@ -30,7 +30,7 @@ class Atlas:
     places: np.ndarray
 
     @classmethod
-    def of(cls, answers: Answers) -> "Atlas":
+    def of(cls, answers: Answers) -> Atlas:
         """No correction changes it, so the published version's is kept in a file."""
         path = answers.collection.path / ATLAS_FILE
         key = {"key": fingerprint(CODE_VERSION, answers.output.fingerprint)}
@@ -44,7 +44,7 @@ class Atlas:
         return atlas
 
     @classmethod
-    def _computed(cls, answers: Answers) -> "Atlas":
+    def _computed(cls, answers: Answers) -> Atlas:
         members = answers.output.table("members")
         readable = members["reason"].isna().to_numpy()
         model = answers.collection.output(answers.model_version, "assignments").path / MODEL_FILE

@@ -39,10 +39,10 @@ def plot_comparison(path: Path, table: pd.DataFrame, agreement: pd.DataFrame) ->
             panel.legend(ncols=3, loc="upper center", bbox_to_anchor=(0.5, -0.08), frameon=False)
     cells = agreement.reindex(index=table.index, columns=table.index).to_numpy(float)
     grid.imshow(cells, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    for row, column in np.argwhere(np.isfinite(cells)):
-        color = "white" if cells[row, column] > 0.6 else "black"
-        text = f"{cells[row, column]:.2f}"
-        grid.text(column, row, text, ha="center", va="center", color=color, fontsize=8)
+    for y, x in np.argwhere(np.isfinite(cells)):
+        color = "white" if cells[y, x] > 0.6 else "black"
+        text = f"{cells[y, x]:.2f}"
+        grid.text(x, y, text, ha="center", va="center", color=color, fontsize=8)
     grid.set_title("Agreement (ARI)")
     grid.set_xticks(places, table.index, rotation=45)
     panels[0].set_yticks(places, table.index)

@@ -84,7 +84,7 @@ def build(run: Run) -> Output:
     return run.build_at("clusters", digest, make)
 
 
-def _first_clusters(run: Run, hood: Neighborhood, ids: pd.Index) -> "FirstClusters":
+def _first_clusters(run: Run, hood: Neighborhood, ids: pd.Index) -> FirstClusters:
     """A method that trained the network has answered already, for the images that it saw."""
     from covey.ops.clustering.first_clusters import adopt_clusters, find_clusters
     from covey.ops.clustering.fitting import Fitted

@@ -36,7 +36,7 @@ class Labelling:
         save_file({**self.head.arrays(), "cluster_ids": self.cluster_ids}, path.parent / HEAD_FILE)
 
     @classmethod
-    def load(cls, output: Output, hood: Neighborhood) -> tuple["Labelling", pd.DataFrame]:
+    def load(cls, output: Output, hood: Neighborhood) -> tuple[Labelling, pd.DataFrame]:
         """With the table's rows for the nodes."""
         arrays = load_file(output.file(HEAD_FILE))
         nodes = output.table().iloc[hood.rows]

@@ -45,13 +45,13 @@ class Run:
     news: Facts = field(default_factory=dict)
     inputs: dict[str, Output] = field(default_factory=dict)  # What the current stage has read.
     # By the digest of their vectors. Five stages need one, and it is slow to load.
-    neighborhoods: dict[str, tuple["Neighborhood", "pd.Index"]] = field(default_factory=dict)
+    neighborhoods: dict[str, tuple[Neighborhood, pd.Index]] = field(default_factory=dict)
 
     def begin_stage(self, made_by: dict[str, str]) -> None:
         self.made_by, self.news, self.inputs = made_by, {}, {}
 
     @cached_property
-    def source(self) -> "Source":
+    def source(self) -> Source:
         from covey.ops.images.sources import open_source
 
         return open_source(self.settings.source)
@@ -85,7 +85,7 @@ class Run:
         return self.collection.scratch / f"{fingerprint(key)}.safetensors"
 
 
-def table_digest(table: "pd.DataFrame") -> str:
+def table_digest(table: pd.DataFrame) -> str:
     """Stands for every value of a table, in order."""
     digest = hashlib.sha256()
     for name in table:

@@ -15,7 +15,7 @@ class Ports:
     mlflow: int = 5000
 
     @classmethod
-    def last_used(cls) -> "Ports":
+    def last_used(cls) -> Ports:
         return cls(**read_json(home() / "ports.json", {}))
 
     def remember(self) -> None:

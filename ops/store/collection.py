@@ -43,12 +43,12 @@ class Collection:
         self.edit_lock = FileLock(home() / "locks" / f"{name}.edit")
 
     @classmethod
-    def all(cls) -> list["Collection"]:
+    def all(cls) -> list[Collection]:
         found = sorted(home().glob("collections/*/settings.json"))
         return [cls(path.parent.name) for path in found]
 
     @classmethod
-    def existing(cls, name: str) -> "Collection":
+    def existing(cls, name: str) -> Collection:
         collection = cls(name)
         if collection.settings is None:
             raise InputError(f"There is no collection {name!r}. `covey list` shows their names.")

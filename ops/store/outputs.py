@@ -35,7 +35,7 @@ class Output:
     reused: bool = True
 
     @classmethod
-    def open(cls, path: Path, *, reused: bool = True) -> "Output":
+    def open(cls, path: Path, *, reused: bool = True) -> Output:
         try:
             return cls(path, **read_json(path / MANIFEST), reused=reused)
         except (ValueError, TypeError) as error:
@@ -56,7 +56,7 @@ class Output:
             raise Damaged(path)
         return path
 
-    def table(self, name: str | None = None) -> "pd.DataFrame":
+    def table(self, name: str | None = None) -> pd.DataFrame:
         """The stage's main table, or another of its tables by name."""
         import pandas as pd
 

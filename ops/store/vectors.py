@@ -24,7 +24,7 @@ class Embedded:
     vectors: np.ndarray
     sketches: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Embedded":
+    def take(self, rows: np.ndarray) -> Embedded:
         return Embedded(self.ids[rows], self.vectors[rows], self.sketches[rows])
 
     def table(self) -> pa.Table:
@@ -37,7 +37,7 @@ class Embedded:
         )
 
     @classmethod
-    def from_table(cls, table: pa.Table) -> "Embedded":
+    def from_table(cls, table: pa.Table) -> Embedded:
         ids = pd.Index(table["image_id"].to_pandas(), dtype="str")
         return cls(ids, column_matrix(table["embedding"]), column_matrix(table["sketch"]))
 
@@ -95,5 +95,5 @@ def _read(shard: Path, columns: list[str]) -> pa.Table | None:
     """A damaged shard counts as absent, so its images are embedded again."""
     try:
         return pq.ParquetFile(shard, page_checksum_verification=True).read(columns).select(columns)
-    except (OSError, pa.ArrowException, UnicodeDecodeError, KeyError):
+    except OSError, pa.ArrowException, UnicodeDecodeError, KeyError:
         return None

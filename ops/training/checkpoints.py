@@ -44,7 +44,7 @@ def _read(path: Path, names: list[str]) -> tuple[Curves, dict[str, torch.Tensor]
         with safe_open(path, "pt") as file:
             curves = json.loads(file.metadata()["curves"])
             return curves, {name: file.get_tensor(name) for name in names}
-    except (OSError, SafetensorError):
+    except OSError, SafetensorError:
         return {}, {}
 
 

@@ -69,7 +69,7 @@ class PixelViews:
     @classmethod
     def decode(
         cls, source: Source, images: pd.DataFrame, side: int, settings: Settings, scratch: Path
-    ) -> tuple["PixelViews", pd.Index]:
+    ) -> tuple[PixelViews, pd.Index]:
         """Views of those distinct rows of a scan that can be read, in order, and their ids."""
         ids, stored = pd.Index(images["image_id"]), []
         scratch.mkdir(parents=True, exist_ok=True)

@@ -42,7 +42,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         self.retraining = retraining
         self.tuning = tuning
 
-    def fit(self, X: ArrayLike, y: object = None) -> "Clusterer":
+    def fit(self, X: ArrayLike, y: object = None) -> Clusterer:
         """`y` is ignored."""
         options = self.get_params() | {"tuning": self.tuning or {}}
         seed = options.pop("random_state")

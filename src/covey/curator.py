@@ -58,7 +58,7 @@ class Curator:
         duplicates: bool = True,
         embeddings: bool = False,
         links: bool = False,
-    ) -> "Exported":
+    ) -> Exported:
         """Write a new .parquet or .csv file, or else a folder with a folder for each cluster."""
         from covey.ops.export.assignments import export
 

@@ -18,7 +18,7 @@ def main(argv: list[str] | None = None) -> int:
     # Importing the libraries makes a million objects that live for good. Searching them for
     # garbage, over and over and again at exit, would take seconds.
     gc.set_threshold(100_000, 20, 100)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     # A shell's background jobs inherit an ignored SIGINT. A plain kill should tidy up too.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
@@ -41,6 +41,11 @@ def main(argv: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _stop("Interrupted. The work done so far is kept for the next run.", 1)
     return 0
+
+
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # It would list its objects as leaked.
+        gc.freeze()
 
 
 def _stop(message: str, status: int) -> int:

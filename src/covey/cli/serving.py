@@ -103,7 +103,7 @@ def _free_ports(chosen: dict[str, int]) -> Ports:
 def _is_free(port: int) -> bool:
     try:
         socket.create_server((LOOPBACK, port)).close()
-    except (OSError, OverflowError):
+    except OSError, OverflowError:
         return False
     return port > 0
 
