@@ -33,7 +33,9 @@ def fit_on_pixels(
     """A trained copy of `encoder`'s network, the images that it saw, and their clusters."""
     spec, n_clusters = encoder.spec, int(settings.n_clusters)
     backbone, contents = trainable(encoder), distinct(images).sort_values("image_id")
-    views, ids = PixelViews.decode(source, contents, spec.image_size, settings, checkpoint.parent)
+    views, ids = PixelViews.decode(
+        source, contents, spec.image_size, settings, checkpoint.parent, spec.crop
+    )
     _require_more_images(len(ids), n_clusters)
     is_published = not is_own(spec.architecture)
     scheduler = partial(

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from covey.ops.encoders.pretrained import cached_encoder
-from covey.ops.encoders.spec import SPEC_FILE, EncoderSpec
+from covey.ops.encoders.spec import SPEC_FILE, EncoderSpec, is_on_hub
 from covey.ops.errors import InputError
 from covey.ops.settings import Settings
 
@@ -33,7 +33,10 @@ def ready_encoder(settings: Settings) -> Path:
     if is_local(settings.encoder):
         folder = Path(settings.encoder)
         if not (folder / SPEC_FILE).is_file():
-            raise InputError(f"{folder} is not a covey encoder. Give a folder with {SPEC_FILE}.")
+            raise InputError(
+                f"{folder} is not a covey encoder. Give a folder with {SPEC_FILE}, "
+                "or hf-hub:OWNER/NAME for a timm model on Hugging Face."
+            )
         return folder
     size, on_gpu = settings.image_size, uses_gpu(settings)
     if size is None and "dinov2" in settings.encoder:  # Its own 518 pixels cost ten times as much.
@@ -42,7 +45,7 @@ def ready_encoder(settings: Settings) -> Path:
 
 
 def is_local(encoder: str) -> bool:
-    return os.sep in encoder or "/" in encoder
+    return (os.sep in encoder or "/" in encoder) and not is_on_hub(encoder)
 
 
 def given_vectors(images: pd.DataFrame) -> EncoderSpec:

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from covey.ops.encoders.onnx_network import OnnxNetwork
 from covey.ops.encoders.spec import ONNX_FILE, EncoderSpec
 from covey.ops.errors import Fault
-from covey.ops.images.decode import SKETCH_LENGTH, Unreadable, decode, sketch, square
+from covey.ops.images.decode import SKETCH_LENGTH, Unreadable, decode, sketch
 from covey.ops.images.entries import Reader, Source, distinct
 from covey.ops.images.pictures import read_each
 from covey.ops.images.previews import keep_preview
@@ -109,13 +110,7 @@ class Encoder:
     @cached_property
     def _network(self) -> Any:
         if self.spec.runtime == "onnx-int8":
-            import onnxruntime
-
-            # One single-threaded call on each core is faster than sharing the cores in one call.
-            options = onnxruntime.SessionOptions()
-            options.intra_op_num_threads = 1
-            options.log_severity_level = 3
-            return onnxruntime.InferenceSession(self.folder / ONNX_FILE, options)
+            return OnnxNetwork(self.folder / ONNX_FILE)
         if self.spec.runtime == "torch":
             import torch
 
@@ -133,13 +128,12 @@ class Encoder:
             if len(vector) != self.spec.dimensions:
                 raise Unreadable(f"the vector has {len(vector)} values, not {self.spec.dimensions}")
             return vector, np.zeros(SKETCH_LENGTH, np.uint8)
-        image = decode(data, self.spec.image_size)
+        image = decode(data, self.spec.crop.least_side(self.spec.image_size))
         keep_preview(data, image)
-        pixels = square(image, self.spec.image_size)
+        pixels = self.spec.crop.pixels(image, self.spec.image_size)
         if self.spec.runtime == "torch":
             return pixels, sketch(pixels)
-        batch = pixels.transpose(2, 0, 1)[None].astype(np.float32, order="C") / 255
-        return network.run(None, {"pixels": batch})[0][0], sketch(pixels)
+        return network(pixels), sketch(pixels)
 
 
 class Embedding(NamedTuple):

@@ -3,6 +3,8 @@
 import hashlib
 import itertools
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +13,9 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from covey.ops.encoders.spec import WEIGHTS_FILE, EncoderSpec
+from covey.ops.encoders.spec import WEIGHTS_FILE, EncoderSpec, is_on_hub
 from covey.ops.errors import InputError, first_line
+from covey.ops.images.crop import Crop
 from covey.ops.training.checkpoints import plain_tensors
 from covey.ops.training.sharing import gathered
 
@@ -57,7 +60,10 @@ class Backbone(nn.Module):
     @classmethod
     def load(cls, folder: Path) -> Backbone:
         spec = EncoderSpec.load(folder)
-        network = _network(spec.architecture, spec.image_size)
+        if is_own(spec.architecture):
+            network = _own_network(spec.architecture, spec.image_size)
+        else:
+            network = _timm_network(spec.architecture, spec.image_size, spec.blueprint)
         network.load_state_dict(load_file(folder / WEIGHTS_FILE))
         return cls(network, spec)
 
@@ -99,35 +105,64 @@ def shallow_and_deep(backbone: nn.Module, batch: Tensor) -> tuple[Tensor, Tensor
 
 
 def untrained(architecture: str, image_size: int) -> Backbone:
-    return _described(_network(architecture, image_size), architecture, image_size)
+    return _described(_own_network(architecture, image_size), architecture, image_size)
 
 
 def pretrained(name: str, image_size: int | None) -> Backbone:
     """A timm model with its published weights, at its own input size unless one is given."""
     import timm
 
-    architecture = name.split(".")[0]
-    try:
-        known = timm.is_model(architecture) and _timm_config(name).has_weights
-    except RuntimeError, AttributeError:
-        known = False
-    if not known:
-        raise InputError(
-            f"Unknown encoder {name!r}. Use simclr, swav, sela, deepcluster, scratch, "
-            "a folder with a covey encoder, "
-            "or a name from timm.list_pretrained(), such as resnet50."
-        )
-    image_size = image_size or _timm_config(name).input_size[-1]
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    config, blueprint = _hub_model(name) if is_on_hub(name) else (_registered_model(name), {})
+    image_size = image_size or config["input_size"][-1]
+    with _downloading(name):
+        network: Any = timm.create_model(name, pretrained=True, **_options(config, image_size))
+    config = network.pretrained_cfg
+    crop = Crop(share=min(config["crop_pct"], 1), mode=config["crop_mode"])
+    described = {"mean": config["mean"], "std": config["std"], "blueprint": blueprint}
+    return _described(network, name, image_size, crop=crop, **described)
+
+
+def _registered_model(name: str) -> dict[str, Any]:
+    import timm
+
+    with suppress(RuntimeError):  # An unknown tag.
+        if (config := timm.get_pretrained_cfg(name)) and config.has_weights:
+            return config.to_dict()
+    raise InputError(
+        f"Unknown encoder {name!r}. Use simclr, swav, sela, deepcluster, scratch, "
+        "a folder with a covey encoder, hf-hub:OWNER/NAME, "
+        "or a name from timm.list_pretrained(), such as resnet50."
+    )
+
+
+def _hub_model(name: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Its timm config, and the arguments that build the same network without the hub."""
+    from timm.models import resolve_model_input_args
+
+    with _downloading(name):
+        try:
+            arguments = resolve_model_input_args(name)
+        except KeyError as error:
+            raise InputError(
+                f"{name} is not a timm model. Choose one that Hugging Face lists under timm."
+            ) from error
+    config = arguments["pretrained_cfg"]
+    shape = {key: config[key] for key in ("input_size", "fixed_input_size")}
+    return config, arguments | {"pretrained_cfg": shape}
+
+
+@contextmanager
+def _downloading(name: str) -> Iterator[None]:
     try:
-        network = _timm_network(name, image_size, pretrained=True)
+        yield
+    except InputError:
+        raise
     except Exception as error:  # The hub's client and its HTTP library share no error type.
         raise InputError(
             f"Could not download the weights of {name} ({first_line(error)}). "
-            "Check that huggingface.co can be reached, or use --encoder simclr."
+            "Check the name and that huggingface.co can be reached, or use --encoder simclr."
         ) from error
-    config = network.pretrained_cfg
-    return _described(network, name, image_size, mean=config["mean"], std=config["std"])
 
 
 def _described(network: nn.Module, architecture: str, image_size: int, **options: Any) -> Backbone:
@@ -149,9 +184,7 @@ def _described(network: nn.Module, architecture: str, image_size: int, **options
     return Backbone(network, spec)
 
 
-def _network(architecture: str, image_size: int) -> nn.Module:
-    if not is_own(architecture):
-        return _timm_network(architecture, image_size, pretrained=False)
+def _own_network(architecture: str, image_size: int) -> nn.Module:
     name = architecture.removesuffix(SOBEL_SUFFIX)
     channels = 3 if name == architecture else 2
     if name == SMALL_CNN:
@@ -161,20 +194,17 @@ def _network(architecture: str, image_size: int) -> nn.Module:
     return network if name == architecture else nn.Sequential(Sobel(), network)
 
 
-def _timm_config(name: str) -> Any:
+def _timm_network(name: str, image_size: int, blueprint: dict[str, Any]) -> nn.Module:
     import timm
 
-    return timm.get_pretrained_cfg(name)
+    config = blueprint["pretrained_cfg"] if blueprint else _registered_model(name)
+    arguments: dict[str, Any] = {"model_name": name, **blueprint, **_options(config, image_size)}
+    return timm.create_model(**arguments)
 
 
-def _timm_network(name: str, image_size: int, *, pretrained: bool) -> Any:
-    import timm
-
+def _options(config: dict[str, Any], image_size: int) -> dict[str, Any]:
     # Transformers fix their size when built. Convolutional networks have no such argument.
-    options: dict[str, Any] = {}
-    if _timm_config(name).fixed_input_size:
-        options["img_size"] = image_size
-    return timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
+    return {"num_classes": 0} | ({"img_size": image_size} if config["fixed_input_size"] else {})
 
 
 def _small_cnn(image_size: int, channels: int) -> nn.Module:

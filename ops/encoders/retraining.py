@@ -29,7 +29,9 @@ def trainable(encoder: Encoder) -> Backbone:
     spec, folder = encoder.spec, encoder.folder
     if spec.runtime != "torch":  # Eight-bit weights cannot be trained.
         folder = cached_encoder(spec.architecture, spec.image_size, quantize=False).path
-    return Backbone.load(folder)
+    backbone = Backbone.load(folder)
+    backbone.spec = backbone.spec.model_copy(update={"crop": spec.crop})  # An older record's.
+    return backbone
 
 
 def retrain_network(
@@ -44,7 +46,9 @@ def retrain_network(
 ) -> tuple[Backbone, Head, Curves]:
     """`images` has a row for each node, in order."""
     spec, backbone = encoder.spec, trainable(encoder)
-    views, found = PixelViews.decode(source, images, spec.image_size, settings, checkpoint.parent)
+    views, found = PixelViews.decode(
+        source, images, spec.image_size, settings, checkpoint.parent, spec.crop
+    )
     if len(found) < len(images):
         raise Fault("Images changed while the network was being retrained. Run again.")
     network = nn.Sequential(backbone, FixedSpace(space))

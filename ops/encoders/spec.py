@@ -2,15 +2,19 @@
 
 import shutil
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from covey.ops.images.crop import CENTRAL_SQUARE, Crop
 from covey.ops.store.files import fingerprint
 
 SPEC_FILE = "encoder.json"
 ONNX_FILE = "encoder.onnx"
 WEIGHTS_FILE = "weights.safetensors"
+HUB_PREFIXES = ("hf-hub:", "hf_hub:")
+# At their defaults these stay out of the fingerprint, so that older records keep theirs.
+LATER_FIELDS = ("crop", "blueprint", "float_layers")
 
 
 class EncoderSpec(BaseModel, frozen=True):
@@ -24,10 +28,14 @@ class EncoderSpec(BaseModel, frozen=True):
     std: tuple[float, ...] = (0.25, 0.25, 0.25)
     weights_digest: str = ""
     decoding: int = 1  # Raise it when a change to decoding changes pixels.
+    crop: Crop = CENTRAL_SQUARE
+    blueprint: dict[str, Any] = {}  # timm's arguments, so that a hub's model loads without the hub.
+    float_layers: int = 0  # How many of an 8-bit network stay in float32.
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint(self.model_dump(mode="json"))
+        unused = set(LATER_FIELDS) - set(self.model_dump(exclude_defaults=True))
+        return fingerprint(self.model_dump(mode="json", exclude=unused))
 
     def save(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
@@ -36,6 +44,10 @@ class EncoderSpec(BaseModel, frozen=True):
     @classmethod
     def load(cls, folder: Path) -> EncoderSpec:
         return cls.model_validate_json((folder / SPEC_FILE).read_bytes())
+
+
+def is_on_hub(name: str) -> bool:
+    return name.lower().startswith(HUB_PREFIXES)
 
 
 def copy_encoder(source: Path, folder: Path) -> None:

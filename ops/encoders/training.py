@@ -49,7 +49,9 @@ def train_encoder(
             backbone = untrained(_architecture(settings, on_gpu), side)
         if settings.encoder == "scratch":
             return backbone, {}
-        views, _ = PixelViews.decode(source, contents, side, settings, checkpoint.parent)
+        views, _ = PixelViews.decode(
+            source, contents, side, settings, checkpoint.parent, backbone.spec.crop
+        )
         method, schedule = _method(backbone, len(views), settings, on_gpu)
     curves = train_anywhere(settings, method, views, schedule, settings.seed, checkpoint)
     _require_spread(method, views, settings.encoder)

@@ -14,7 +14,8 @@ from torch import Tensor
 
 from covey.ops.devices import device
 from covey.ops.errors import InputError
-from covey.ops.images.decode import decode, square
+from covey.ops.images.crop import CENTRAL_SQUARE, Crop
+from covey.ops.images.decode import decode
 from covey.ops.images.entries import Source
 from covey.ops.images.pictures import read_each
 from covey.ops.progress import progress_bar
@@ -68,13 +69,23 @@ class PixelViews:
 
     @classmethod
     def decode(
-        cls, source: Source, images: pd.DataFrame, side: int, settings: Settings, scratch: Path
+        cls,
+        source: Source,
+        images: pd.DataFrame,
+        side: int,
+        settings: Settings,
+        scratch: Path,
+        crop: Crop = CENTRAL_SQUARE,
     ) -> tuple[PixelViews, pd.Index]:
         """Views of those distinct rows of a scan that can be read, in order, and their ids."""
         ids, stored = pd.Index(images["image_id"]), []
         scratch.mkdir(parents=True, exist_ok=True)
         file = tempfile.NamedTemporaryFile(prefix=PARTIAL, dir=scratch)  # noqa: SIM115
-        pictures = read_each(source.readers(images), lambda d: square(decode(d, side), side), {})
+        pictures = read_each(
+            source.readers(images),
+            lambda data: crop.pixels(decode(data, crop.least_side(side)), side),
+            {},
+        )
         with progress_bar("Decoding", len(ids), "image") as bar:
             for image_id, pixels in pictures:
                 file.write(pixels.tobytes())
