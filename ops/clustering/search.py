@@ -1,12 +1,10 @@
 """Nearest neighbors by inner product, with FAISS: exact when few, approximate when many."""
 
-import functools
-from typing import Any
-
 import faiss
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from covey.ops.clustering.gpu_search import MOST_NEIGHBORS, search_on_gpu, uses_gpu
 from covey.ops.clustering.inverted_lists import InvertedLists
 from covey.ops.parallel import in_threads
 
@@ -14,10 +12,6 @@ EXACT_UP_TO = 20_000
 EXACT_UP_TO_ON_GPU = 2_000_000
 TRIAL_QUERIES = 1000
 QUERIES_AT_ONCE = 16_384
-
-
-def uses_gpu() -> bool:
-    return faiss.get_num_gpus() > 0
 
 
 def is_exact(count: int) -> bool:
@@ -28,8 +22,8 @@ def search(points: np.ndarray, queries: np.ndarray, count: int) -> tuple[np.ndar
     """Rows of `points` for each query, best first, and their inner products. Always exact."""
     points, queries = (np.ascontiguousarray(array, np.float32) for array in (points, queries))
     count = min(count, len(points))
-    if uses_gpu():
-        found = faiss.knn_gpu(_gpu(), queries, points, count, metric=faiss.METRIC_INNER_PRODUCT)
+    if 0 < count <= MOST_NEIGHBORS and len(queries) and uses_gpu():
+        found = search_on_gpu(points, queries, count)
     else:
         found = faiss.knn(queries, points, count, metric=faiss.METRIC_INNER_PRODUCT)
     return found[1], found[0]
@@ -87,10 +81,3 @@ def _approximate(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray
     if len(short := np.flatnonzero(rows[:, -1] < 0)):  # NumPy would read -1 as the last row.
         rows[short], similarities[short] = exact_neighbors(points, short, count)
     return rows, similarities
-
-
-@functools.cache
-def _gpu() -> Any:
-    resources = faiss.StandardGpuResources()
-    resources.setTempMemory(256 << 20)  # Training needs the rest.
-    return resources

@@ -1,17 +1,16 @@
 """The encoder that settings ask for, when it needs no training."""
 
 import os
-import sys
 from pathlib import Path
 
 import pandas as pd
 
+from covey.ops.driver import has_gpu_driver
 from covey.ops.encoders.pretrained import cached_encoder
 from covey.ops.encoders.spec import SPEC_FILE, EncoderSpec, is_on_hub
 from covey.ops.errors import InputError
 from covey.ops.settings import Settings
 
-GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")  # NVIDIA, WSL and AMD.
 DINOV2_SIZES = {"fast": 112, "default": 168, "best": 224}
 DINOV2_SIZES_ON_GPU = {"fast": 168, "default": 224, "best": 224}
 
@@ -20,8 +19,7 @@ def uses_gpu(settings: Settings) -> bool:
     # As asked, not as found: the encoder must not change with the cluster.
     if settings.ray_address:
         return settings.ray_gpus > 0
-    # Importing PyTorch takes seconds, and without a driver it would find nothing.
-    if sys.platform == "linux" and not any(map(os.path.exists, GPU_DEVICES)):
+    if not has_gpu_driver():
         return False
     from covey.ops.devices import device
 

@@ -4,6 +4,8 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
+from covey.ops.quota import respect_quota
+
 if TYPE_CHECKING:
     from covey.api import Result, run
     from covey.clusterer import Clusterer
@@ -26,6 +28,7 @@ for _name, _value in {
     "OPENBLAS_THREAD_TIMEOUT": "16",
 }.items():
     os.environ.setdefault(_name, _value)
+respect_quota()
 
 _MODULES = {
     "Clusterer": "clusterer",

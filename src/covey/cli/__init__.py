@@ -1,6 +1,7 @@
 """The `covey` command. Exit status: 0 done, 2 bad input or usage, 1 anything else."""
 
 import atexit
+import errno
 import gc
 import importlib
 import io
@@ -10,6 +11,9 @@ import sys
 
 from covey.cli.arguments import parser
 from covey.ops.errors import Fault, InputError, first_line
+
+# A full disk surfaces as five libraries' errors, most of which only quote the system's words.
+NO_SPACE = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "database or disk is full")
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -33,14 +37,23 @@ def main(argv: list[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except Fault as error:
         return _stop(str(error), 1)
-    except Exception as error:  # A full disk alone surfaces as five libraries' errors.
+    except Exception as error:
         if os.environ.get("COVEY_TRACEBACK"):
             raise
         cause = f"{type(error).__name__}: {first_line(error)}"
-        return _stop(f"{cause}. Check the free disk space; COVEY_TRACEBACK=1 shows more.", 1)
+        advice = "Check the free disk space. " if _is_about_space(error) else ""
+        return _stop(f"{cause}. {advice}COVEY_TRACEBACK=1 shows more.", 1)
     except KeyboardInterrupt:
         return _stop("Interrupted. The work done so far is kept for the next run.", 1)
     return 0
+
+
+def _is_about_space(error: BaseException | None) -> bool:
+    chain = []
+    while error is not None and error not in chain:
+        chain.append(error)
+        error = error.__cause__ or error.__context__
+    return any(words in str(link) for link in chain for words in NO_SPACE)
 
 
 def _skip_last_collection() -> None:
