@@ -11,9 +11,11 @@ from PIL import Image
 from sklearn.datasets import load_sample_image
 from timm.data import create_transform, resolve_model_data_config
 
+from covey.ops.encoders import networks
 from covey.ops.encoders.choice import ready_encoder
 from covey.ops.encoders.embedding import Encoder
-from covey.ops.encoders.networks import Backbone
+from covey.ops.encoders.networks import SMALL_CNN, Backbone, untrained
+from covey.ops.encoders.pretrained import cached_encoder
 from covey.ops.encoders.probes import agreement
 from covey.ops.encoders.quantizing import save_in_fewest_bits
 from covey.ops.encoders.retraining import trainable
@@ -21,9 +23,10 @@ from covey.ops.encoders.spec import SPEC_FILE, EncoderSpec
 from covey.ops.errors import InputError
 from covey.ops.images.crop import Crop
 from covey.ops.images.given import GivenImages
-from covey.ops.settings import Settings
+from covey.ops.settings import DINOV2, Settings
 from covey.ops.stages.start import updated_settings
 from covey.ops.store.collection import Collection
+from covey.ops.store.outputs import build_once
 from covey.ops.training.loop import seeded
 
 FRAGILE = "hf-hub:timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k"
@@ -110,6 +113,14 @@ def test_a_released_record_keeps_its_fingerprint_and_each_later_field_changes_it
 
     assert EncoderSpec.load(tmp_path).fingerprint == "4896980e7559b677c13b1a8971878e40"
     assert len(others - {spec.fingerprint}) == len(changes)
+
+
+def test_an_encoder_that_the_released_version_cached_is_made_again(bare_home, monkeypatch):
+    stale = bare_home / "encoders" / "fd169cb72596b017cd7c13401f7967df"  # The default's folder.
+    build_once(stale, lambda folder: EncoderSpec(**RELEASED_RECORD).save(folder) or {})
+    monkeypatch.setattr(networks, "pretrained", lambda *_: untrained(SMALL_CNN, 32))
+
+    assert EncoderSpec.load(cached_encoder(DINOV2, 168, quantize=True).path).decoding == 2
 
 
 @pytest.mark.parametrize(

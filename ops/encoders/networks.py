@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from covey.ops.encoders.spec import WEIGHTS_FILE, EncoderSpec, is_on_hub
+from covey.ops.encoders.spec import DECODING, WEIGHTS_FILE, EncoderSpec, is_on_hub
 from covey.ops.errors import InputError, first_line
 from covey.ops.images.crop import Crop
 from covey.ops.training.checkpoints import plain_tensors
@@ -51,7 +51,8 @@ class Backbone(nn.Module):
         digest = hashlib.sha256()
         for value in self.weights().values():
             digest.update(value.numpy().tobytes())
-        return self.spec.model_copy(update={"weights_digest": digest.hexdigest()})
+        changes = {"weights_digest": digest.hexdigest(), "decoding": DECODING}
+        return self.spec.model_copy(update=changes)
 
     def save(self, folder: Path) -> None:
         self.current_spec().save(folder)

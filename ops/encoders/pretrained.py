@@ -4,11 +4,12 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from covey.ops.encoders.spec import DECODING
 from covey.ops.store.files import fingerprint
 from covey.ops.store.home import home
 from covey.ops.store.outputs import Facts, Output, build_once
 
-CODE_VERSION = 1
+CODE_VERSION = 2
 
 
 def cached_encoder(name: str, image_size: int | None, *, quantize: bool) -> Output:
@@ -28,6 +29,6 @@ def cached_encoder(name: str, image_size: int | None, *, quantize: bool) -> Outp
         backbone.save(folder)
         return {}
 
-    path = home() / "encoders" / fingerprint(CODE_VERSION, name, image_size, quantize)
+    path = home() / "encoders" / fingerprint(CODE_VERSION, DECODING, name, image_size, quantize)
     with FileLock(path.with_suffix(".lock")):
         return build_once(path, make)

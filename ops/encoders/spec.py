@@ -12,6 +12,7 @@ from covey.ops.store.files import fingerprint
 SPEC_FILE = "encoder.json"
 ONNX_FILE = "encoder.onnx"
 WEIGHTS_FILE = "weights.safetensors"
+DECODING = 2  # Raise it when a change to decoding changes pixels.
 HUB_PREFIXES = ("hf-hub:", "hf_hub:")
 # At their defaults these stay out of the fingerprint, so that older records keep theirs.
 LATER_FIELDS = ("crop", "blueprint", "float_layers")
@@ -27,7 +28,7 @@ class EncoderSpec(BaseModel, frozen=True):
     mean: tuple[float, ...] = (0.5, 0.5, 0.5)
     std: tuple[float, ...] = (0.25, 0.25, 0.25)
     weights_digest: str = ""
-    decoding: int = 1  # Raise it when a change to decoding changes pixels.
+    decoding: int = 1  # The `DECODING` of the covey that made it.
     crop: Crop = CENTRAL_SQUARE
     blueprint: dict[str, Any] = {}  # timm's arguments, so that a hub's model loads without the hub.
     float_layers: int = 0  # How many of an 8-bit network stay in float32.
