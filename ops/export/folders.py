@@ -1,6 +1,5 @@
 """A folder for each cluster, as torchvision's `ImageFolder` reads them."""
 
-import io
 import itertools
 import os
 import shutil
@@ -10,25 +9,17 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
 import pandas as pd
-from PIL import Image
 
 from covey.ops.curation.answers import Answers
 from covey.ops.errors import InputError
+from covey.ops.export.loadable import LOADED_SUFFIXES, loadable
 from covey.ops.export.names import UniqueNames, safe_name
 from covey.ops.export.tables import require_writable
-from covey.ops.images.decode import FORMATS, MAX_PIXELS, decode
 from covey.ops.images.entries import distinct
 from covey.ops.images.folder import EXPORT_MARKER, IMAGE_SUFFIXES
 from covey.ops.images.pictures import read_each
 from covey.ops.images.sources import open_source
 from covey.ops.progress import progress_bar
-
-# ImageFolder passes over any other suffix, and fails on a class that is left with no file.
-LOADED_SUFFIXES = (".jpg", ".jpeg", ".png", ".ppm", ".pgm", ".bmp", ".tif", ".tiff", ".webp")
-LOADED_FORMATS = {
-    **{kind: f".{kind.lower()}" for kind in ("PNG", "PPM", "BMP", "TIFF", "WEBP")},
-    **dict.fromkeys(("JPEG", "MPO"), ".jpg"),
-}
 
 
 @contextmanager
@@ -72,7 +63,7 @@ def write_folders(
     for row in table.assign(file=images["file"], key=keys).itertuples():
         rows_of[row.key].append(row)
     exported, failures = {}, dict[str, str]()
-    contents = read_each(readers, _loadable, failures)
+    contents = read_each(readers, loadable, failures)
     with progress_bar("Exporting", len(rows_of), "image") as bar:
         for key, (data, suffix, is_converted) in contents:
             for row in rows_of[key]:
@@ -90,16 +81,6 @@ def write_folders(
     missing = table[~table.index.isin(list(exported))]
     reasons = (failures.get(key, "its row has gone") for key in keys[missing.index])
     return pd.Series(exported, dtype="str"), dict(zip(missing["path"], reasons, strict=True))
-
-
-def _loadable(data: bytes) -> tuple[bytes, str, bool]:
-    """The bytes to write, their usual suffix, and whether they had to be converted to PNG."""
-    with Image.open(io.BytesIO(data), formats=FORMATS) as image:
-        if image.format in LOADED_FORMATS:
-            return data, LOADED_FORMATS[image.format], False
-    converted = io.BytesIO()
-    decode(data, MAX_PIXELS).save(converted, "PNG")
-    return converted.getvalue(), ".png", True
 
 
 def _name_parts(path: str, usual_suffix: str, is_converted: bool) -> tuple[str, str]:

@@ -1,56 +1,44 @@
 """From the bytes of a file to the picture that a person sees."""
 
 import io
-import re
+import math
 import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import pi_heif
-from PIL import Image, ImageOps, ImageStat, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, ImageStat, PngImagePlugin, UnidentifiedImageError
 
 from covey.ops.errors import first_line
+from covey.ops.images.deep import DeepImage, is_deep
+from covey.ops.images.jpeg import with_end_marker
+from covey.ops.images.limits import (
+    MAX_METADATA_BYTES,
+    MAX_PIXELS,
+    NO_MEMORY,
+    TOO_MANY_PIXELS,
+    NotAnImage,
+    Unreadable,
+    require_within_limits,
+    room_for,
+)
+from covey.ops.images.tiff import SIGNATURES, Tiff, suits_pillow
 
-MAX_PIXELS = 300_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM", "JPEG2000")
 SKETCH_SIDE = 8
 SKETCH_LENGTH = 3 * SKETCH_SIDE**2
+ENOUGH_PIXELS = 2**24  # A larger deep image is scaled down toward this, to spare memory.
 
 pi_heif.register_heif_opener()
-# Pillow's own limit would refuse a 200-megapixel phone photo.
+# Pillow's own limits would refuse a 200-megapixel phone photo, and an editor's history of 1 MiB.
 if Image.MAX_IMAGE_PIXELS is not None:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, MAX_METADATA_BYTES)
 # Pillow warns of odd metadata in pictures that it reads well. The rest get a reason in their row.
 warnings.filterwarnings("ignore", module=r"PIL\.")
-
-
-class Unreadable(Exception):
-    """One image cannot be used. The message is the reason given in its row."""
-
-
-class NotAnImage(Unreadable):
-    """The contents are in no format that covey reads."""
-
-
-@contextmanager
-def _opened(file: IO[bytes]) -> Iterator[Image.Image]:
-    too_large = f"more than the limit of {MAX_PIXELS // 10**6} megapixels"
-    try:
-        image = Image.open(file, formats=FORMATS)
-        if image.width * image.height > MAX_PIXELS:
-            raise Unreadable(too_large)
-        yield image
-    except UnidentifiedImageError as error:
-        raise NotAnImage("not an image in a supported format") from error
-    except Image.DecompressionBombError as error:
-        raise Unreadable(too_large) from error
-    except Unreadable, MemoryError:
-        raise
-    except Exception as error:  # Pillow's decoders raise nearly every type on damaged files.
-        raise Unreadable(f"damaged image: {first_line(error)}") from error
 
 
 def measure(file: IO[bytes]) -> tuple[int, int]:
@@ -60,18 +48,20 @@ def measure(file: IO[bytes]) -> tuple[int, int]:
 
 
 def decode(data: bytes, at_least: int) -> Image.Image:
-    """The first frame as upright 8-bit RGB. A JPEG may come scaled down, to `at_least` a side."""
+    """The first frame as upright 8-bit RGB.
+
+    A JPEG or a large deep image may come scaled down, to `at_least` a side.
+    """
     with _opened(io.BytesIO(data)) as image:
-        is_deep_color = re.search(r"'(RGB[AX]?|R);16[BLN]'", str(getattr(image, "tile", "")))
-        image.draft(None, (at_least, at_least))
-        _turn_upright(image)
-        if image.mode == "F" or image.mode.startswith("I"):
-            image = _to_8_bits(np.asarray(image))
-        elif is_deep_color:
-            image = _with_low_bytes(image, data)
-        if image.has_transparency_data:
-            return _on_background(image.convert("RGBA"))
-        return image if image.mode == "RGB" else image.convert("RGB")
+        if not isinstance(image, Image.Image):
+            with room_for(image.sample_bytes + 4 * math.prod(image.size)):
+                return _as_rgb(_from_samples(image, at_least))
+        try:
+            return _from_pillow(image, at_least)
+        except OSError:
+            if image.format != "JPEG" or not (whole := with_end_marker(data)):
+                raise
+        return _from_pillow(Image.open(io.BytesIO(whole), formats=FORMATS), at_least)
 
 
 def square(image: Image.Image, side: int) -> np.ndarray:
@@ -85,47 +75,64 @@ def sketch(pixels: np.ndarray) -> np.ndarray:
     return np.asarray(small).ravel()
 
 
-def _turn_upright(image: Image.Image) -> None:
-    image.load()
-    # Pillow turns the pixels and then rewrites the metadata, which one mistyped tag can upset.
-    with suppress(TypeError, ValueError, struct.error):
-        ImageOps.exif_transpose(image, in_place=True)
-
-
-def _with_low_bytes(high: Image.Image, data: bytes) -> Image.Image:
-    """Pillow keeps the high byte of 16-bit color. Read in the other order, it keeps the low one."""
-    low: Any = Image.open(io.BytesIO(data), formats=FORMATS)
-
-    def swapped(mode: str) -> str:
-        return mode[:-1] + ("L" if mode.endswith("B") else "B")
-
-    low.tile = [
-        tile._replace(
-            args=swapped(tile.args)
-            if isinstance(tile.args, str)
-            else (swapped(tile.args[0]), *tile.args[1:])
+@contextmanager
+def _opened(file: IO[bytes]) -> Iterator[Image.Image | DeepImage | Tiff]:
+    try:
+        image = _open(file)
+        require_within_limits(
+            image.size, 0 if isinstance(image, Image.Image) else image.sample_bytes
         )
-        for tile in low.tile
-    ]
-    _turn_upright(low)
-    image = _to_8_bits((np.asarray(high, np.uint16) << 8 | np.asarray(low))[..., :3])
-    if high.mode == "RGBA":
-        image.putalpha(high.getchannel("A"))
+        yield image
+    except UnidentifiedImageError as error:
+        raise NotAnImage("not an image in a supported format") from error
+    except Image.DecompressionBombError as error:
+        raise Unreadable(TOO_MANY_PIXELS) from error
+    except MemoryError as error:
+        raise Unreadable(NO_MEMORY) from error
+    except Unreadable:
+        raise
+    except Exception as error:  # The decoders raise nearly every type on damaged files.
+        if "MAX_TEXT" in str(error):
+            limit = f"the limit of {MAX_METADATA_BYTES >> 20} MiB"
+            raise Unreadable(f"more metadata than {limit}") from error
+        raise Unreadable(f"damaged image: {first_line(error)}") from error
+
+
+def _open(file: IO[bytes]) -> Image.Image | DeepImage | Tiff:
+    is_tiff = file.read(4) in SIGNATURES
+    try:
+        image = Image.open(file, formats=FORMATS)
+    except OSError, ValueError:
+        if is_tiff:
+            return Tiff(file)
+        raise
+    if is_tiff:
+        return image if suits_pillow(image) else Tiff(file)
+    return DeepImage(image, file) if is_deep(image, file) else image
+
+
+def _from_pillow(image: Image.Image, at_least: int) -> Image.Image:
+    image.draft(None, (at_least, at_least))
+    with room_for(4 * image.width * image.height):
+        image.load()
+        return _as_rgb(image)
+
+
+def _from_samples(deep: DeepImage | Tiff, at_least: int) -> Image.Image:
+    image = deep.samples().picture()
+    factor = min(min(image.size) // at_least, math.isqrt(math.prod(image.size) // ENOUGH_PIXELS))
+    image = image.reduce(factor) if factor > 1 else image
+    image.getexif()[ExifTags.Base.Orientation] = deep.orientation
     return image
 
 
-def _to_8_bits(values: np.ndarray) -> Image.Image:
-    """Scale by the smallest usual range that holds the data: sensors put 12 bits in 16."""
-    values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
-    low, high = float(values.min()), float(values.max())
-    if low >= -0.1 and high <= 1.1:  # Resampling overshoots a little.
-        low, high = 0, 1 if high > 0.1 else high
-    elif low >= 0 and high < 2**16 and (values == values.round()).all():
-        low, high = 0, next(2**bits - 1 for bits in (8, 10, 12, 14, 16) if high < 2**bits)
-    elif low >= 0:
-        low = 0
-    scaled = (values - low) * (255 / ((high - low) or 1))
-    return Image.fromarray(scaled.round().clip(0, 255).astype(np.uint8))
+def _as_rgb(image: Image.Image) -> Image.Image:
+    # Pillow turns the pixels and then rewrites the metadata, which one mistyped tag can upset.
+    with suppress(TypeError, ValueError, struct.error):
+        ImageOps.exif_transpose(image, in_place=True)
+    if image.has_transparency_data:
+        return _on_background(image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def _on_background(image: Image.Image) -> Image.Image:

@@ -12,7 +12,8 @@ from pathlib import Path
 import pandas as pd
 
 from covey.ops.errors import InputError
-from covey.ops.images.decode import NotAnImage, Unreadable, measure
+from covey.ops.images.decode import measure
+from covey.ops.images.limits import NO_MEMORY, NotAnImage, Unreadable
 
 MAX_FILE_BYTES = 2**30
 Reader = Callable[[], bytes]
@@ -146,6 +147,8 @@ def read_file(file: bytes) -> bytes:
             return opened.read()
     except OSError as error:
         raise Unreadable(f"cannot read the file: {error.strerror}") from error
+    except MemoryError as error:
+        raise Unreadable(NO_MEMORY) from error
 
 
 def describe_file(entry: Entry, known: dict) -> Entry:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from covey.ops.images.decode import Unreadable
 from covey.ops.images.entries import Reader
+from covey.ops.images.limits import NO_MEMORY, Unreadable
 from covey.ops.parallel import in_threads
 
 
@@ -20,8 +20,10 @@ def read_each[Picture](
         image_id, read = item
         try:
             return image_id, convert(read())
-        except Unreadable as error:
-            return image_id, error
+        except Unreadable as error:  # A new one, since its traceback holds on to the pixels.
+            return image_id, Unreadable(str(error))
+        except MemoryError:
+            return image_id, Unreadable(NO_MEMORY)
 
     for image_id, picture in in_threads(attempt, readers) if threaded else map(attempt, readers):
         if isinstance(picture, Unreadable):
