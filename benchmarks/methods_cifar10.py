@@ -20,11 +20,12 @@ from benchmarks.sets import set_file
 from benchmarks.tables import markdown
 from covey.ops.clustering.head import Head
 from covey.ops.clustering.space import Space
+from covey.ops.config_file import read_config
 from covey.ops.encoders.embedding import Encoder
 from covey.ops.encoders.spec import SPEC_FILE
 from covey.ops.images.entries import distinct
 from covey.ops.images.sources import open_source
-from covey.ops.settings import read_config, validated
+from covey.ops.settings import validated
 from covey.ops.stages.labelling import HEAD_FILE
 from covey.ops.stages.neighbors import SPACE_FILE
 from covey.ops.store.outputs import Output

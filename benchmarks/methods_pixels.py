@@ -17,8 +17,9 @@ from benchmarks.methods import percent_scores
 from benchmarks.methods_stages import build_stages
 from benchmarks.sets import set_file
 from benchmarks.tables import markdown
+from covey.ops.config_file import read_config
 from covey.ops.images.decode import decode
-from covey.ops.settings import read_config, validated
+from covey.ops.settings import validated
 from covey.ops.store.files import read_json, write_json
 from covey.ops.store.home import home
 

@@ -2,10 +2,10 @@
 
 import difflib
 import re
-from collections.abc import Mapping
+import unicodedata
+from collections.abc import Iterable, Mapping
 from datetime import datetime
-from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from cronsim import CronSim, CronSimError
 from pydantic import (
@@ -14,11 +14,13 @@ from pydantic import (
     BeforeValidator,
     Field,
     ValidationError,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 
-from covey.ops.errors import InputError, first_line
-from covey.ops.methods.tuning import TUNINGS
+from covey.ops.errors import InputError
+from covey.ops.methods.tuning import TUNINGS, Decay, Optimizer
 
 DINOV2 = "vit_small_patch14_dinov2.lvd142m"
 MAX_CLUSTERS = 2000
@@ -26,6 +28,17 @@ TRAINED_ENCODERS = ("simclr", "swav", "sela", "deepcluster", "scratch")
 MethodName = Literal["scan", "kmeans", "spice", "cc", "pica", "dccm", "dec", "dcn"]
 METHODS: tuple[str, ...] = get_args(MethodName)
 NEED_FEATURES = ("scan", "kmeans", "spice")  # The others can learn theirs from scratch.
+
+
+def as_choice(value: Any, choices: Iterable[str]) -> Any:
+    """The choice that `value` spells, whatever its case and spaces, or else `value` itself."""
+
+    def letters(text: str) -> str:
+        return re.sub(r"[\s._-]", "", unicodedata.normalize("NFKC", text)).lower()
+
+    if not isinstance(value, str):
+        return value
+    return next((choice for choice in choices if letters(choice) == letters(value)), value)
 
 
 def _cluster_count(value: Any) -> int | str:
@@ -59,7 +72,10 @@ def _host_and_port(value: str | None) -> str | None:
 
 def _tuning(value: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
     checked = {}
-    for name, options in value.items():
+    words = (*get_args(Optimizer), *get_args(Decay))
+    for given, options in value.items():
+        name = as_choice(given, TUNINGS)
+        options = {option: as_choice(chosen, words) for option, chosen in options.items()}
         if name not in TUNINGS:
             raise ValueError(f"{name} has no tuning; name one of {', '.join(TUNINGS)}")
         try:
@@ -131,6 +147,14 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     )
     ray_gpus: int = Field(0, ge=0, description="How many of its GPUs to use. 0 uses its CPUs.")
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _forgive_case_and_spaces(cls, value: Any, info: ValidationInfo) -> Any:
+        kind = cls.model_fields[str(info.field_name)].annotation
+        if get_origin(kind) is Literal:
+            return as_choice(value, get_args(kind))
+        return as_choice(value, TRAINED_ENCODERS) if info.field_name == "encoder" else value
+
     @model_validator(mode="after")
     def _training_settings_need_training(self) -> Settings:
         if self.start_from and self.encoder not in set(TRAINED_ENCODERS) - {"scratch"}:
@@ -188,28 +212,3 @@ def refuse_unknown(values: Mapping[str, Any]) -> None:
         if name not in Settings.model_fields:
             nearest = difflib.get_close_matches(name, Settings.model_fields, 1, cutoff=0)[0]
             raise InputError(f"There is no setting {name!r}. Did you mean {nearest!r}?")
-
-
-def read_config(path: str | Path) -> dict[str, Any]:
-    """Settings from a YAML or JSON file. A relative source starts at the file's folder."""
-    import yaml
-
-    try:
-        contents = Path(path).read_bytes()
-        is_json = contents.lstrip().startswith(b"{")  # Which YAML reads, unless tabs indent it.
-        values = yaml.safe_load(contents.expandtabs() if is_json else contents) or {}
-    except (OSError, yaml.YAMLError) as error:
-        mark = getattr(error, "problem_mark", None)
-        cause = f"bad YAML on line {mark.line + 1}" if mark else first_line(error)
-        raise InputError(f"Cannot read the config file {path} ({cause}). Correct it.") from error
-    if not isinstance(values, dict):
-        raise InputError(f"The config file {path} must hold lines like 'n_clusters: 10'.")
-    names = (str(name).strip().lower().replace("-", "_") for name in values)
-    values = {
-        "n_clusters" if name == "k" else name: value
-        for name, value in zip(names, values.values(), strict=True)
-    }
-    refuse_unknown(values)
-    if "source" in values and (beside := Path(path).parent / str(values["source"])).exists():
-        values["source"] = str(beside)
-    return values

@@ -97,6 +97,15 @@ def test_hot_and_dead_pixels_do_not_set_the_range(write, bands):
     assert_shows(shown(bytes(write(values))), scene(bands))
 
 
+def test_a_fill_is_found_among_hot_pixels_and_in_a_map_of_classes():
+    frame = (20_000 + 300 * scene(1)).astype(np.uint16)
+    frame[:4], frame[8::16, 8::16] = 0, np.linspace(30_000, 60_000, 20).reshape(4, 5)
+    classes = np.repeat(np.int16([-9999, 1, 2, 3, 4]), 10) * np.ones((30, 1), np.int16)
+
+    assert_shows(shown(tiff(frame))[4:], scene(1)[4:])
+    assert_shows(shown(tiff(classes))[:1, 10::10], np.linspace(0, 1, 4))
+
+
 def test_a_small_subject_and_a_mask_are_not_taken_for_faults():
     cells = np.random.default_rng(0).integers(500, 520, (HEIGHT, WIDTH), np.uint16)
     cells[10:14, 10:14], cells[30:34, 30:34] = 800, 1100
@@ -236,6 +245,7 @@ def test_exported_files_load_in_pillow_as_it_comes(monkeypatch):
     converted = [
         tiff(bands, photometric="minisblack", planarconfig="contig"),
         tiff(np.moveaxis(bands, 2, 0)[:3], photometric="rgb", planarconfig="separate"),
+        tiff(bands),
         tiff(scene(1)),
         with_text(photo(), 2),
         saved(photo(), "PNG", icc_profile=bytes(2**21)),

@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 import covey
+from covey.ops.config_file import read_config
 from covey.ops.images.sources import open_source
-from covey.ops.settings import read_config, validated
+from covey.ops.settings import validated
 from tests.samples import photo, vector_table, write_vectors
 
 CLEAN = 'path,label\n"a, b.png",cat\né.png,dog\n'
@@ -19,6 +20,7 @@ LISTS = {
     "empty rows": CLEAN.replace("\n", "\n,\n\n"),
     "title": f"My photos,\n\n{CLEAN}",
     "separator hint": "sep=;\npath;label\na, b.png;cat\né.png;dog\n",
+    "markdown fence": f"```csv\n{CLEAN}```\n",
     "index column": ',path,label\n0,"a, b.png",cat\n1,é.png,dog\n',
 }
 
@@ -66,6 +68,37 @@ def test_a_config_reads_the_same_however_it_was_saved(tmp_path, contents):
     settings = validated({"source": "x", **read_config(tmp_path / "config")})
 
     assert (settings.n_clusters, settings.keep_color) == (7, True)
+
+
+def test_case_and_spaces_are_forgiven_in_choices(tmp_path):
+    (tmp_path / "c.yaml").write_text(
+        "Method: SCAN\nTrain on: ' Embeddings'\nretraining: Self labelling\nencoder: SimCLR\n"
+        "labels: Kind\ntuning: {SimCLR: {Optimizer: AdamW}}\n"
+    )
+
+    settings = validated({"source": "x", "preset": "FAST ", **read_config(tmp_path / "c.yaml")})
+
+    assert settings == validated(
+        {"source": "x", "preset": "fast", "retraining": "self-labelling", "encoder": "simclr"}
+        | {"labels": "Kind", "tuning": {"simclr": {"optimizer": "adamw"}}}
+    )
+
+
+@pytest.mark.parametrize(
+    "contents, cause",
+    [
+        ("seed: 1\nseed: 2\n", "seed is given again on line 2"),
+        ("k: 3\nseed: 1\nN-Clusters: 4\n", "n_clusters is given again on line 3"),
+        ('{"tuning": {"cc": {"epochs": 1, "epochs": 2}}}', "epochs is given again"),
+        ("k:\xa03\nseed: 1\n", "no-break space"),
+        ("tuning:\n\tcc: {}\n", r"line 2: found character '\\t'"),
+    ],
+)
+def test_a_config_that_is_in_doubt_is_refused_with_the_cause(tmp_path, contents, cause):
+    (tmp_path / "c.yaml").write_text(contents, encoding="utf-8")
+
+    with pytest.raises(covey.InputError, match=cause):
+        read_config(tmp_path / "c.yaml")
 
 
 def test_a_misspelt_setting_is_refused_with_the_nearest_name(cli, tmp_path):

@@ -12,6 +12,7 @@ from covey.ops.curation.held_vectors import HoldingEncoder
 from covey.ops.encoders.spec import SPEC_FILE
 from covey.ops.errors import InputError
 from covey.ops.images.entries import as_text, file_stamp
+from covey.ops.images.names import Finder, plain_path
 from covey.ops.store.collection import Collection
 from covey.ops.store.files import file_digest
 from covey.ops.store.outputs import Output
@@ -96,8 +97,9 @@ class Answers:
         table, text = self.table, as_text(path)
         rows = table[(table["path"] == text) | (table["image_id"] == text)]
         if rows.empty:
-            rows = table[table["path"] == os.path.normpath(text)]
+            rows = table[table["path"].map(plain_path) == plain_path(text)]
         if rows.empty:
+            path = str(Finder(Path()).find(path))
             rows = table[self.images["file"].to_numpy() == os.fsencode(os.path.realpath(path))]
         if rows.empty and os.path.isfile(path):
             rows = table[table["image_id"] == file_digest(Path(path))]

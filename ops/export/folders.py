@@ -69,7 +69,8 @@ def write_folders(
             for row in rows_of[key]:
                 title = safe_name(answers.wishes.names.get(row.cluster, ""))
                 subfolder = f"{row.cluster:0{digits}}{title and '-'}{title}"
-                name = names[row.cluster].claim(*_name_parts(row.path, suffix, is_converted))
+                parts = _name_parts(source.with_slashes(row.path), suffix, is_converted)
+                name = names[row.cluster].claim(*parts)
                 (folder / subfolder).mkdir(exist_ok=True)
                 if links and not is_converted:
                     (folder / subfolder / name).symlink_to(os.fsdecode(row.file))

@@ -8,7 +8,7 @@ from PIL import Image, ImageFile, TiffImagePlugin
 from covey.ops.images.decode import FORMATS, decode
 from covey.ops.images.jpeg import END
 from covey.ops.images.limits import MAX_PIXELS, room_for
-from covey.ops.images.tiff import suits_pillow
+from covey.ops.images.tiff import MOST_BANDS, suits_pillow
 
 # ImageFolder passes over any other suffix, and fails on a class that is left with no file.
 LOADED_SUFFIXES = (".jpg", ".jpeg", ".png", ".ppm", ".pgm", ".bmp", ".tif", ".tiff", ".webp")
@@ -36,7 +36,7 @@ def _loads(image: Image.Image, data: bytes) -> bool:
     if isinstance(image, TiffImagePlugin.TiffImageFile):
         in_doubt = not suits_pillow(image)
         is_by_plane = image.tag_v2.get(TiffImagePlugin.PLANAR_CONFIGURATION) == 2
-        if in_doubt and is_by_plane:  # Pillow scrambles these with no error.
+        if in_doubt and (is_by_plane or image.width <= MOST_BANDS):  # Misread with no error.
             return False
     elif image.format == "PNG":
         in_doubt = b"zTXt" in data or b"iTXt" in data  # Packed text may follow the pixels.

@@ -9,6 +9,7 @@ from covey.ops.errors import InputError
 from covey.ops.store.files import replacing
 
 SUFFIXES = (".parquet", ".csv")
+PATH_COLUMNS = ("path", "duplicate_of", "near_duplicate_of")
 
 
 def table_target(
@@ -36,11 +37,15 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
         if path.suffix.lower() == ".parquet":
             table.to_parquet(partial, index=False)
             return
-        # A spreadsheet would run these as formulas, and without the BOM would garble accents.
-        text = {
-            name: table[name].str.replace(r"^(\s*[=+\-@]|[\t\r])", r"'\1", regex=True)
-            for name in table.select_dtypes("str")
-        }
+        text = {name: _defused(table[name]) for name in table.select_dtypes("str")}
+        # Without the byte order mark, a spreadsheet would garble accents.
         table.assign(**text).to_csv(
             partial, index=False, encoding="utf-8-sig", lineterminator="\r\n"
         )
+
+
+def _defused(cells: pd.Series) -> pd.Series:
+    """Text that a spreadsheet would run gets a `'`, or a `./` if that leaves a path the same."""
+    is_formula = cells.str.match(r"\s*[=+\-@]|[\t\r]") & ~cells.str.fullmatch(r"-[\w.-]*")
+    is_dashed_path = cells.str.startswith("-") & (cells.name in PATH_COLUMNS)
+    return cells.mask(is_formula, ("'" + cells).mask(is_dashed_path, "./" + cells))

@@ -14,6 +14,7 @@ import pandas as pd
 from covey.ops.errors import InputError
 from covey.ops.images.decode import measure
 from covey.ops.images.limits import NO_MEMORY, NotAnImage, Unreadable
+from covey.ops.images.names import composed, folder_labels
 
 MAX_FILE_BYTES = 2**30
 Reader = Callable[[], bytes]
@@ -74,16 +75,27 @@ class Source(ABC):
             stamped = earlier[earlier["stamp"].notna() & earlier["reason"].isna()]
             known = {row.file: row for row in stamped.itertuples()}
         self.passed_over = 0
-        entries = list(self.entries(None if labels == "folders" else labels, known))
-        if labels == "folders":
-            for entry in entries:
-                entry.label = os.path.dirname(entry.path) or None
+        by_folder = self.means_folders(labels or "")
+        entries = list(self.entries(None if by_folder else labels, known))
+        found = (
+            folder_labels(self.with_slashes(entry.path) for entry in entries)
+            if by_folder
+            else [entry.label and composed(entry.label) for entry in entries]
+        )
+        for entry, label in zip(entries, found, strict=True):
+            entry.label = label
         if labels and entries and all(entry.label is None for entry in entries):
             raise InputError(
                 f"--labels {labels} labels no image in {self.location}. "
                 "Name a column that has values, or keep each class in its own folder."
             )
         return entry_table(entries)
+
+    def means_folders(self, labels: str) -> bool:
+        return labels.strip().lower() == "folders"
+
+    def with_slashes(self, path: str) -> str:
+        return path
 
     @abstractmethod
     def entries(self, label_column: str | None, known: dict) -> Iterator[Entry]: ...

@@ -11,7 +11,8 @@ OVERSHOOT = 0.1  # Resampling leaves floats this far outside 0 to 1.
 # A picture keeps its brightness if it spans this much of its usual range, and reaches this high.
 LEAST_SPAN, LEAST_REACH = 0.25, 0.5
 SPECK_SHARE = 2e-4  # Of the area: a cosmic ray or a grain of dust, but no subject.
-LEAST_LEVELS = 16  # With fewer values it is a mask or a drawing, in which a lone one is content.
+# A picture of fewer values is a mask. They are far apart anyway, so a fill must be much farther.
+MASK_LEVELS, MASK_GAP = 16, 16
 MOST_BLOCKS = 2**16  # That are looked at to find the range.
 VALUES_AT_ONCE = 2**20
 
@@ -71,7 +72,9 @@ class Samples:
         levels = np.empty(band.shape, np.uint8)
         step = max(1, VALUES_AT_ONCE // band.shape[1])
         for top in range(0, len(band), step):
-            values = self._measured(band[top : top + step]).clip(*sorted((black, white)))
+            values = self._measured(band[top : top + step]).clip(
+                min(black, white), max(black, white)
+            )
             values -= black
             values *= 255 / (white - black)
             levels[top : top + step] = np.fmax(values, 0).round()  # No data is black.
@@ -84,7 +87,7 @@ def _shown_range(blocks: np.ndarray) -> tuple[float, float]:
     values = blocks[~np.isnan(blocks)]
     if not values.size:
         return 0, 1
-    low, high = _without_specks(blocks, values)
+    low, high = _without_specks(blocks)
     top = _usual_top(values[(low <= values) & (values <= high)])
     is_inside = low >= (-OVERSHOOT if top == 1 else 0)
     is_used = high - low >= LEAST_SPAN * top and high >= LEAST_REACH * top
@@ -104,16 +107,18 @@ def _usual_top(values: np.ndarray) -> float:
 def _without_fill(blocks: np.ndarray) -> np.ndarray:
     """A first or last value such as -9999, farther from the rest than they span, is no measure."""
     levels = np.unique(blocks[~np.isnan(blocks)]).tolist()
-    if len(levels) < LEAST_LEVELS:
+    if len(levels) < 4:  # The rest would span nothing.
         return blocks
-    first, low, *_, high, last = levels
-    low = low if low - first > high - low else first
-    high = high if last - high > high - levels[1] else last
-    return np.where((low <= blocks) & (blocks <= high), blocks, np.nan)
+    first, last = levels[0], levels[-1]
+    low, high = _without_specks(np.where((first < blocks) & (blocks < last), blocks, np.nan))
+    gap = (high - low) * (MASK_GAP if len(levels) < MASK_LEVELS else 1)
+    fills = [end for end in (first, last) if not low - gap <= end <= high + gap]
+    return np.where(np.isin(blocks, fills), np.nan, blocks)
 
 
-def _without_specks(blocks: np.ndarray, values: np.ndarray) -> tuple[float, float]:
+def _without_specks(blocks: np.ndarray) -> tuple[float, float]:
     """The least and greatest values, but for hot and dead pixels. Those fill no block."""
+    values = blocks[~np.isnan(blocks)]
     whole = blocks[:, ~np.isnan(blocks).any(axis=0)]
     if whole.size:
         low = float(np.quantile(whole.max(axis=0), SPECK_SHARE, method="higher"))

@@ -16,6 +16,7 @@ from covey.ops.images.entries import (
     has_image_header,
 )
 from covey.ops.images.folder import Folder
+from covey.ops.images.names import Finder
 from covey.ops.images.tables import CsvList, ParquetImages, open_parquet
 
 
@@ -29,6 +30,8 @@ def open_source(location: str | os.PathLike[str]) -> Source:
     path = Path(os.path.expanduser(text)).resolve()
     if not path.exists():
         path = Path(from_text(str(path)))
+    if not path.exists():
+        path = Finder(Path.cwd()).find(text).resolve()
     if text and path.is_dir():
         return Folder(path)
     if path.is_file():

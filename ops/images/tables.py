@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,6 +25,7 @@ from covey.ops.images.entries import (
     content_hash,
     describe_file,
 )
+from covey.ops.images.names import Finder, composed, plain_path
 from covey.ops.progress import progress_bar
 
 
@@ -31,6 +33,16 @@ class Table(Source):
     """Shared by the table sources. Columns are found whatever their case."""
 
     columns: list[str]
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._finder = Finder(path.parent)
+
+    def means_folders(self, labels: str) -> bool:
+        return labels == "folders" or (super().means_folders(labels) and not self.column(labels))
+
+    def with_slashes(self, path: str) -> str:
+        return plain_path(path)
 
     def column(self, wanted: str) -> str | None:
         if wanted in self.columns:
@@ -48,9 +60,7 @@ class Table(Source):
         """A relative path starts at the table's own folder."""
         if not path:
             return Entry(f"row {row + 1}", row=row, reason="the row has no path")
-        file = self.path.parent / os.path.expanduser(path)
-        if not os.path.exists(file):
-            file = self.path.parent / path.strip().replace("\\", "/")  # As typed, or on Windows.
+        file = self._finder.find(path)
         return describe_file(Entry(path, row=row, file=os.fsencode(file)), known)
 
 
@@ -228,12 +238,15 @@ def open_parquet(path: Path) -> ParquetTable:
 
 
 def _key(name: str) -> str:
-    return name.strip().lower()
+    return composed(name).strip().lower()
 
 
 def _header_and_rows(text: str, path: Path) -> tuple[list[str], list[list[str]]]:
     """The header is the first row with a `path` cell, under whichever delimiter shows one."""
     text = text if "\n" in text else text.replace("\r", "\n")
+    text = re.sub(
+        r"(?m)^```\w*\r?$", "", text
+    )  # The fence of a table that was pasted from Markdown.
     for delimiter in ",;\t|":
         reader = csv.reader(
             io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True

@@ -62,7 +62,8 @@ class Tiff:
             and tiff.series[0].ndim == 3
         )
         if self._is_by_row:
-            self.size, self.sample_bytes = tiff.series[0].shape[1::-1], tiff.series[0].nbytes
+            height, width, _ = tiff.series[0].shape
+            self.size, self.sample_bytes = (width, height), tiff.series[0].nbytes
         is_jpeg = page.photometric == YCBCR and page.compression == tifffile.COMPRESSION.JPEG
         if page.photometric > PALETTE and not is_jpeg:
             kind = getattr(page.photometric, "name", page.photometric)

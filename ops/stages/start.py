@@ -8,7 +8,7 @@ from typing import Any
 
 from covey.ops.encoders.choice import is_local
 from covey.ops.errors import InputError
-from covey.ops.settings import TRAINED_ENCODERS, Settings, validated
+from covey.ops.settings import TRAINED_ENCODERS, Settings, as_choice, validated
 from covey.ops.store.collection import Collection
 from covey.ops.store.files import PARTIAL
 
@@ -19,9 +19,10 @@ def updated_settings(collection: Collection, changes: Mapping[str, Any]) -> Sett
     """The stored settings with `changes`, and with paths that hold from any working folder."""
     stored = collection.settings
     values = stored.model_dump() if stored else {}
-    if "encoder" in changes and changes["encoder"] not in TRAINED_ENCODERS:
+    chosen = as_choice(changes.get("encoder"), TRAINED_ENCODERS)
+    if "encoder" in changes and chosen not in TRAINED_ENCODERS:
         values = {name: value for name, value in values.items() if name not in TRAINING_ONLY}
-    if changes.get("encoder") == "scratch":
+    if chosen == "scratch":
         values.pop("start_from", None)
     values = {name: value for name, value in {**values, **changes}.items() if value is not None}
     if changes.get("source") is not None:

@@ -8,10 +8,11 @@ from typing import Any
 
 import pandas as pd
 
+from covey.ops.config_file import read_config
 from covey.ops.curation.answers import Answers
 from covey.ops.errors import InputError
 from covey.ops.images.sources import open_source
-from covey.ops.settings import read_config, refuse_unknown
+from covey.ops.settings import refuse_unknown
 from covey.ops.stages.start import refuse_other_source, updated_settings
 from covey.ops.store.collection import Collection, default_name
 

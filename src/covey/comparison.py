@@ -9,7 +9,7 @@ from covey.ops.clustering.comparison import Comparison, compare_methods
 from covey.ops.clustering.metrics import scores
 from covey.ops.curation.answers import Answers
 from covey.ops.errors import InputError
-from covey.ops.settings import METHODS, validated
+from covey.ops.settings import METHODS, as_choice, validated
 from covey.ops.stages.neighbors import neighborhood
 from covey.ops.stages.run import Run
 from covey.ops.store.collection import Collection
@@ -37,7 +37,8 @@ def compare(
     `n_clusters` defaults to the published number, and `seed` to the collection's. If the
     collection has labels, the table also has `acc`, `nmi` and `ari`.
     """
-    methods = list(dict.fromkeys([methods] if isinstance(methods, str) else methods))
+    methods = [methods] if isinstance(methods, str) else methods
+    methods = list(dict.fromkeys(as_choice(method, METHODS) for method in methods))
     for method in methods or [""]:
         if method not in METHODS:
             raise InputError(f"There is no method {method!r}. Choose among {', '.join(METHODS)}.")

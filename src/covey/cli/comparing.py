@@ -8,6 +8,7 @@ import pandas as pd
 from covey.cli.printing import print_table, say, warn
 from covey.comparison import compare
 from covey.ops.errors import InputError
+from covey.ops.export.earlier import require_earlier_plot, require_earlier_table
 from covey.ops.export.tables import require_writable, table_target, write_table
 from covey.ops.report.comparison import plot_comparison
 from covey.ops.store.collection import Collection
@@ -21,6 +22,8 @@ def compare_command(
     collection = Collection.existing(name)
     source = collection.require_published().settings.source
     target = table_target(out, source) if out else None
+    if target:
+        require_earlier_table(target)
     picture = _plot_target(plot) if plot else collection.path / "comparison.png"
     if "methods" in options:
         options["methods"] = " ".join(options["methods"]).replace(",", " ").split()
@@ -47,4 +50,5 @@ def _plot_target(plot: str) -> Path:
     if path.suffix.lower() not in PLOT_SUFFIXES or path.is_dir():
         raise InputError(f"Cannot draw the plot in {plot}. Name a .png, .svg or .pdf file.")
     require_writable(path)
+    require_earlier_plot(path)
     return path

@@ -2,22 +2,25 @@
 
 import os
 import time
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from covey import api
 from covey.cli.printing import counted, print_table, say, warn
+from covey.ops.config_file import read_config
+from covey.ops.export.earlier import require_earlier_table
 from covey.ops.export.tables import table_target, write_table
 from covey.ops.images.datasets import DIGITS
-from covey.ops.settings import read_config, validated
+from covey.ops.settings import validated
 from covey.ops.stages.evaluation import TITLES
-from covey.ops.store.collection import Collection
+from covey.ops.store.collection import Collection, default_name
 
 
 def run_command(out: str | None = None, **options: Any) -> None:
     started = time.monotonic()
-    target = out and table_target(out, _source_of(options))
+    target = out and _run_target(out, options)
     result = api.run(**options)
     if target:
         write_table(result.assignments, target)
@@ -39,6 +42,7 @@ def embed_command(out: str, **settings: Any) -> None:
     from covey.ops.export.embeddings import write_embeddings
 
     target = table_target(out, os.path.expanduser(settings["source"]), (".parquet",))
+    require_earlier_table(target)
     written, unreadable = write_embeddings(validated(settings), target)
     if len(unreadable):
         path, reason = unreadable.iloc[0]
@@ -52,20 +56,22 @@ def assign_command(name: str, source: str, out: str) -> None:
     curator = Curator(name)
     table_target(out, curator.settings.source)
     target = table_target(out, os.path.expanduser(source))
+    require_earlier_table(target)
     table = curator.assign(source)
     write_table(table, target)
     say(f"{_counts(table)}.")
     say(f"Assignments: {target}")
 
 
-def _source_of(options: dict[str, Any]) -> str | None:
-    source = options.get("source") or (
-        "config" in options and read_config(options["config"]).get("source")
-    )
-    if source:
-        return os.path.expanduser(str(source))
-    stored = Collection(options["name"]).settings if "name" in options else None
-    return stored.source if stored else None
+def _run_target(out: str, options: dict[str, Any]) -> Path:
+    given = (read_config(options["config"]) if "config" in options else {}) | options
+    source = given.get("source") and os.path.expanduser(str(given["source"]))
+    name = given.get("name") or (source and default_name(os.path.realpath(source)))
+    stored = Collection(name).settings if name else None
+    target = table_target(out, source or (stored.source if stored else None))
+    labels = given.get("labels") or (stored and stored.labels)
+    require_earlier_table(target, has_label_column=labels not in (None, "folders"))
+    return target
 
 
 def _counts(table: pd.DataFrame) -> str:

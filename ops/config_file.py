@@ -1,0 +1,56 @@
+"""Settings from a YAML or JSON file."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from covey.ops.errors import InputError, first_line
+from covey.ops.settings import refuse_unknown
+
+MERGE_TAG = "tag:yaml.org,2002:merge"
+
+
+class _Loader(yaml.SafeLoader):
+    """Forgives how a key is spelled, but not a second one: YAML would silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.tag != MERGE_TAG:
+                if (name := _setting_name(key.value)) in seen:
+                    raise InputError(f"{name} is given again on line {key.start_mark.line + 1}")
+                seen.add(name)
+        values = super().construct_mapping(node, deep)
+        return {_setting_name(str(key)): value for key, value in values.items()}
+
+
+def read_config(path: str | Path) -> dict[str, Any]:
+    """A relative source starts at the file's folder."""
+    try:
+        contents = Path(path).read_bytes()
+        is_json = contents.lstrip().startswith(b"{")  # Which YAML reads, unless tabs indent it.
+        values = yaml.load(contents.expandtabs() if is_json else contents, _Loader) or {}
+    except (OSError, yaml.YAMLError, InputError) as error:
+        raise InputError(
+            f"Cannot read the config file {path} ({_cause(error)}). Correct it."
+        ) from error
+    if not isinstance(values, dict):
+        raise InputError(f"The config file {path} must hold lines like 'n_clusters: 10'.")
+    refuse_unknown(values)
+    if "source" in values and (beside := Path(path).parent / str(values["source"])).exists():
+        values["source"] = str(beside)
+    return values
+
+
+def _cause(error: Exception) -> str:
+    if not isinstance(error, yaml.MarkedYAMLError) or not (mark := error.problem_mark):
+        return first_line(error)
+    if "\xa0" in (mark.buffer or ""):  # It comes with text from a web page, and cannot be seen.
+        return f"bad YAML on line {mark.line + 1}; the file has a no-break space"
+    return f"bad YAML on line {mark.line + 1}: {error.problem}"
+
+
+def _setting_name(key: str) -> str:
+    name = "_".join(key.lower().replace("-", " ").split())
+    return "n_clusters" if name == "k" else name
