@@ -11,6 +11,7 @@ from torch import nn
 
 from covey import Clusterer, InputError
 from covey.ops.clustering.occupancy import require_no_collapse, with_every_cluster
+from covey.ops.config_file import read_config
 from covey.ops.methods.cc import cluster_loss
 from covey.ops.methods.dccm import draw_pairs
 from covey.ops.methods.deepcluster import even_sample, whitened
@@ -19,7 +20,7 @@ from covey.ops.methods.sela import transport_plan
 from covey.ops.methods.self_labelling import confident_loss
 from covey.ops.methods.swav import SwAV, sinkhorn_codes
 from covey.ops.methods.tuning import SwAVTuning
-from covey.ops.settings import METHODS, read_config, validated
+from covey.ops.settings import METHODS, validated
 from covey.ops.training.loop import Diverged, Schedule, seeded, train
 from covey.ops.training.views import VectorViews
 from tests.samples import groups
