@@ -36,7 +36,9 @@ def measure(case: str, data: Labelled, seed: int) -> dict[str, object]:
     if case.endswith(TAIL):
         data = data.take(long_tail(data.classes, seed))
     given, auto = (
-        cluster_vectors(data.vectors, Settings(source=case, n_clusters=k, seed=seed), data.sketches)
+        cluster_vectors(
+            data.vectors, Settings(source=case, n_clusters=k, seed=seed), data.originals
+        )
         for k in (data.n_classes, "auto")
     )
     wrong = ~matches(data.classes, given.labels)

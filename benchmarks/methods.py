@@ -32,7 +32,7 @@ def main() -> None:
     parser.add_argument("--set", default="cifar10-test")
     options = parser.parse_args()
     data, started, rows = embedded(options.set), time.process_time(), []
-    hood = Neighborhood.of(data.vectors, data.sketches)
+    hood = Neighborhood.of(data.vectors, data.originals)
     neighbor_seconds = time.process_time() - started
     for name in options.methods:
         for seed in range(options.seeds):

@@ -14,7 +14,7 @@ from covey.ops.settings import DINOV2, Settings
 def mean_accuracy(name: str, **encoding: object) -> float:
     data = embedded(name, **encoding)
     trials = (Settings(source=name, n_clusters=data.n_classes, seed=seed) for seed in range(3))
-    found = (cluster_vectors(data.vectors, settings, data.sketches) for settings in trials)
+    found = (cluster_vectors(data.vectors, settings, data.originals) for settings in trials)
     return 100 * float(np.mean([accuracy(data.classes, estimate.labels) for estimate in found]))
 
 

@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow.parquet as pq
 from PIL import Image
 
+from covey.ops.clustering.near_copies import find_originals
 from covey.ops.encoders.choice import ready_encoder
 from covey.ops.encoders.embedding import Encoder
+from covey.ops.images.comparisons import Comparisons
 from covey.ops.images.datasets import write_images
 from covey.ops.images.entries import distinct
 from covey.ops.images.sources import open_source
@@ -27,11 +30,13 @@ FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fa
 @dataclass(frozen=True)
 class Labelled:
     vectors: np.ndarray
-    sketches: np.ndarray
+    originals: np.ndarray
     classes: np.ndarray
 
     def take(self, rows: np.ndarray) -> Labelled:
-        return Labelled(self.vectors[rows], self.sketches[rows], self.classes[rows])
+        copied = pd.Index(rows).get_indexer(self.originals[rows])
+        originals = np.where(copied < 0, np.arange(len(rows)), copied)
+        return Labelled(self.vectors[rows], originals, self.classes[rows])
 
     @property
     def n_classes(self) -> int:
@@ -61,7 +66,9 @@ def embedded(name: str, **settings: object) -> Labelled:
     encoder = Encoder(ready_encoder(Settings.model_validate({"source": name, **settings})))
     stored = encoder.embed_new(source, images).embedded
     ordered = stored.take(stored.ids.get_indexer(images["image_id"]))
-    return Labelled(ordered.vectors, ordered.sketches, images["label"].factorize()[0])
+    pictures = Comparisons(source, images, ordered.ids)
+    originals = find_originals(ordered.vectors, ordered.sketches, pictures)
+    return Labelled(ordered.vectors, originals, images["label"].factorize()[0])
 
 
 def long_tail(classes: np.ndarray, seed: int) -> np.ndarray:

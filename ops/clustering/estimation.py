@@ -26,9 +26,9 @@ class Estimate:
 
 
 def cluster_vectors(
-    vectors: np.ndarray, settings: Settings, sketches: np.ndarray | None = None
+    vectors: np.ndarray, settings: Settings, originals: np.ndarray | None = None
 ) -> Estimate:
-    hood = Neighborhood.of(vectors, sketches)
+    hood = Neighborhood.of(vectors, originals)
     if settings.n_clusters != "auto" and settings.n_clusters > len(hood):
         raise InputError(
             f"n_clusters is {settings.n_clusters}, but there are only n_samples={len(hood)} "

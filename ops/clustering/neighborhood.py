@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from covey.ops.clustering.near_copies import find_originals
+from covey.ops.clustering.equal_vectors import originals_by_vectors
 from covey.ops.clustering.search import exact_neighbors, nearest_neighbors
 from covey.ops.clustering.space import Centered, Space
 
@@ -34,19 +34,17 @@ class Neighborhood:
     _plain_in_sample: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
 
     @classmethod
-    def of(
-        cls,
-        vectors: np.ndarray,
-        sketches: np.ndarray | None = None,
-        pixels: np.ndarray | None = None,
-    ) -> Neighborhood:
-        centered = Centered(Space.around(vectors), vectors, np.arange(len(vectors)))
-        plain = _nearest(centered[:], 2 * CLOSE_NEIGHBORS)
-        originals = find_originals(vectors, plain[0], sketches, pixels)
+    def of(cls, vectors: np.ndarray, originals: np.ndarray | None = None) -> Neighborhood:
+        """`originals` has the row that each row copies, or itself. Without it, vectors decide."""
+        plain = None
+        if originals is None:
+            centered = Centered(Space.around(vectors), vectors, np.arange(len(vectors)))
+            plain = _nearest(centered[:], 2 * CLOSE_NEIGHBORS)
+            originals = originals_by_vectors(vectors, plain[0])
         rows, node_of = np.unique(originals, return_inverse=True)
-        if len(rows) == len(vectors):
+        if plain and len(rows) == len(vectors):
             plain = _closest(*plain)
-        elif len(rows) < (1 - FEW_COPIES) * len(vectors):
+        elif not plain or len(rows) < (1 - FEW_COPIES) * len(vectors):
             centered = Centered(Space.around(vectors[rows]), vectors, rows)
             plain = _nearest(centered[:], CLOSE_NEIGHBORS)
         else:

@@ -11,6 +11,7 @@ from torch import nn
 from covey.ops.clustering.first_clusters import find_clusters
 from covey.ops.clustering.fitting import Fitted, Trainer, own_weights
 from covey.ops.clustering.head import SHARPNESS, Head
+from covey.ops.clustering.near_copies import find_originals
 from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.clustering.occupancy import require_no_collapse
 from covey.ops.clustering.space import Space
@@ -19,6 +20,7 @@ from covey.ops.encoders.embedding import Encoder
 from covey.ops.encoders.networks import Backbone, is_own
 from covey.ops.encoders.retraining import trainable
 from covey.ops.errors import InputError
+from covey.ops.images.comparisons import Comparisons
 from covey.ops.images.entries import Source, distinct
 from covey.ops.methods.scan import Scan
 from covey.ops.settings import NEED_FEATURES, Settings
@@ -47,7 +49,9 @@ def fit_on_pixels(
     else:
         readable = contents[contents["image_id"].isin(ids)]
         embedded = encoder.embed_new(source, readable, settings).embedded
-        hood = Neighborhood.of(embedded.vectors, embedded.sketches)
+        pictures = Comparisons(source, readable, embedded.ids)
+        originals = find_originals(embedded.vectors, embedded.sketches, pictures)
+        hood = Neighborhood.of(embedded.vectors, originals)
         _require_more_images(len(hood), n_clusters)
         order = views.order[ids.get_indexer(embedded.ids[hood.rows])]
         trainer.views = PixelViews(views.pixels, views.augmentation, order)

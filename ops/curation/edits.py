@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import pandas as pd
 
 from covey.ops.curation.answers import Answers
@@ -111,8 +112,9 @@ def _smaller_part(answers: Answers, ids: pd.Index) -> pd.Index:
     from covey.ops.clustering.neighborhood import Neighborhood
     from covey.ops.clustering.proposals import best_proposal
 
-    embedded = answers.encoder.stored(ids)
-    neighborhood = Neighborhood.of(embedded.vectors, embedded.sketches)
+    copied = ids.get_indexer(answers.members.loc[ids, "near_copy_of"])
+    originals = np.where(copied < 0, np.arange(len(ids)), copied)
+    neighborhood = Neighborhood.of(answers.encoder.stored(ids).vectors, originals)
     if len(neighborhood) < 2:
         return ids[:0]
     parts = best_proposal(neighborhood, 2, seed=0)[neighborhood.node_of]

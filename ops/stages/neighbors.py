@@ -12,12 +12,11 @@ from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.clustering.search import is_exact, recall, uses_gpu
 from covey.ops.clustering.space import Centered, Space, halved_if_large
 from covey.ops.encoders.embedding import Encoder
-from covey.ops.images.entries import distinct
 from covey.ops.stages.run import Run
 from covey.ops.store.outputs import Facts, Output
 from covey.ops.store.vectors import column_matrix, list_column
 
-CODE_VERSION = 2
+CODE_VERSION = 3
 SPACE_FILE = "space.safetensors"
 LISTS = ("neighbors", "plain_neighbors", "plain_similarities")
 
@@ -27,8 +26,8 @@ def build(run: Run) -> Output:
 
     def make(folder: Path) -> Facts:
         ids = pd.Index(embeddings.table()["image_id"])
-        pixels = _pixel_counts(run.input("images").table(), ids)
-        hood = Neighborhood.of(*_vectors_and_sketches(run, ids), pixels)
+        vectors, sketches = _vectors_and_sketches(run, ids)
+        hood = Neighborhood.of(vectors, _originals(run, ids, vectors, sketches))
         run.neighborhoods[embeddings.facts["vectors"]] = hood, ids
         _save(folder, hood, ids)
         return {
@@ -69,9 +68,17 @@ def _vectors_and_sketches(run: Run, ids: pd.Index) -> tuple[np.ndarray, np.ndarr
     return halved_if_large(embedded.vectors), embedded.sketches
 
 
-def _pixel_counts(images: pd.DataFrame, ids: pd.Index) -> np.ndarray:
-    sizes = distinct(images).set_index("image_id").loc[ids]
-    return (sizes["width"] * sizes["height"]).to_numpy()
+def _originals(
+    run: Run, ids: pd.Index, vectors: np.ndarray, sketches: np.ndarray
+) -> np.ndarray | None:
+    if run.source.holds_vectors:
+        return None
+    from covey.ops.clustering.near_copies import find_originals
+    from covey.ops.images.comparisons import Comparisons
+
+    memory = run.collection.path / "comparisons.parquet"
+    pictures = Comparisons(run.source, run.input("images").table(), ids, memory)
+    return find_originals(vectors, sketches, pictures)
 
 
 def _save(folder: Path, hood: Neighborhood, ids: pd.Index) -> None:

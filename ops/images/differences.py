@@ -1,0 +1,72 @@
+"""Whether two aligned pictures differ anywhere by more than saving and resizing explain."""
+
+import io
+
+import cv2
+import numpy as np
+from PIL import JpegImagePlugin
+
+# Differences are in levels of 255, after a blur that removes grain and keeps a stroke of text.
+GRAIN = 4.0  # Rounding, a sensor's noise, and the traces of a careful earlier save.
+TINT = 0.5  # Over a wide area errors cancel, and only this share of any allowance holds.
+# Each kernel draws an edge its own way, so resizing errs by a share of the contrast nearby.
+RESIZING = 0.12
+COLOR_RESIZING = 0.15  # Most formats halve the color planes, whatever the picture's size.
+# Quantizing errs by a share of its step: little on plain ground, and more beside detail.
+PLAIN_STEP, DETAILED_STEP = 0.25, 0.8
+UNKNOWN_STEP = 16.0  # WebP, AVIF and HEIC are taken to be like a JPEG of quality 50.
+# In a faint picture every difference is small, so their sum is held to a share of its variance.
+UNEXPLAINED = 0.03
+
+
+def is_jpeg(data: bytes) -> bool:
+    return data.startswith(b"\xff\xd8")
+
+
+def quantizer_steps(data: bytes) -> np.ndarray:
+    """How coarsely a file holds broad shapes: in brightness, and in color."""
+    if is_jpeg(data):
+        tables = list(JpegImagePlugin.JpegImageFile(io.BytesIO(data)).quantization.values())
+        return np.array([np.reshape(tables[at], (8, 8))[:3, :3].mean() for at in (0, -1)])
+    is_lossy = data[4:8] == b"ftyp" or (data[8:12] == b"WEBP" and data[12:16] != b"VP8L")
+    return np.full(2, UNKNOWN_STEP * is_lossy)
+
+
+def excess(first: np.ndarray, second: np.ndarray, steps: np.ndarray, *, resized: bool) -> float:
+    """The largest difference, as a share of its allowance. Above 1 is other content."""
+    a, b = (
+        cv2.cvtColor(pixels.astype(np.float32), cv2.COLOR_RGB2YCrCb) for pixels in (first, second)
+    )
+    light_a, light_b = (_blurred(cv2.extractChannel(planes, 0)) for planes in (a, b))
+    change, light = cv2.absdiff(light_a, light_b), (light_a + light_b) / 2
+    allowed = GRAIN + _quantizing(steps[0], _contrast(light, 9))
+    if resized:
+        allowed += RESIZING * _contrast(light, 5)
+    if (local := float((change / allowed).max())) > 1:
+        return local
+    overall = np.square(change).mean() / (UNEXPLAINED * light.var() + 0.1 + (steps[0] / 16) ** 2)
+
+    a, b = _blurred(_shrunk(a, 2)), _blurred(_shrunk(b, 2))
+    widely = _shrunk(_shrunk(allowed, 2), 16)
+    contrast = _contrast((a + b) / 2, 7)[..., 1:]
+    allowed = GRAIN + _quantizing(steps[1], contrast) + COLOR_RESIZING * contrast
+    color = (np.abs(a - b)[..., 1:] / allowed).max()
+    tint = (np.abs(_shrunk(a - b, 16)) / (TINT * np.dstack([widely, _shrunk(allowed, 16)]))).max()
+    return float(max(overall, color, tint, local))
+
+
+def _quantizing(step: float, contrast: np.ndarray) -> np.ndarray:
+    return np.clip(contrast / 2, float(PLAIN_STEP * step), float(DETAILED_STEP * step))
+
+
+def _blurred(planes: np.ndarray) -> np.ndarray:
+    return cv2.GaussianBlur(planes, (5, 5), 1, borderType=cv2.BORDER_REFLECT)
+
+
+def _contrast(planes: np.ndarray, reach: int) -> np.ndarray:
+    return cv2.morphologyEx(planes, cv2.MORPH_GRADIENT, np.ones((reach, reach), np.uint8))
+
+
+def _shrunk(planes: np.ndarray, times: int) -> np.ndarray:
+    size = [max(1, side // times) for side in planes.shape[1::-1]]
+    return cv2.resize(planes, size, interpolation=cv2.INTER_AREA)
