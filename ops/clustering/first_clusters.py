@@ -9,9 +9,10 @@ import torch
 from torch import nn
 
 from covey.ops.clustering.fitting import Fitted, fit_on_vectors
+from covey.ops.clustering.gaps import with_missed_groups
 from covey.ops.clustering.head import SHARPNESS, Head
 from covey.ops.clustering.levels import natural_partition
-from covey.ops.clustering.neighborhood import Neighborhood
+from covey.ops.clustering.neighborhood import SAMPLE, Neighborhood, sample_with_each
 from covey.ops.clustering.occupancy import with_every_cluster
 from covey.ops.clustering.proposals import is_complete, kmeans, polished, ranked_proposals
 from covey.ops.clustering.scoring import SCORE_NOISE, partition_score
@@ -49,14 +50,11 @@ def find_clusters(hood: Neighborhood, settings: Settings) -> FirstClusters:
 def _find_clusters(hood: Neighborhood, settings: Settings) -> FirstClusters:
     sample, nodes = hood.sample()
     if settings.n_clusters == "auto":
-        proposals = [polished(sample, natural_partition(sample, settings.seed))]
+        proposals = [natural_partition(sample, settings.seed)]
     elif settings.method == "scan" or settings.n_clusters in (1, len(sample)):
         proposals = ranked_proposals(sample, settings.n_clusters, settings.seed)
     else:
         return _by_method(hood, sample, nodes, settings.n_clusters, settings)
-    structured = has_structure(sample, proposals[0], settings.seed)
-    if settings.n_clusters == "auto" and not structured:
-        proposals = [np.zeros(len(sample), int)]
     n_clusters = int(proposals[0].max() + 1)
     heads: dict[str, Head] = {}
     curves: Curves = {}
@@ -67,14 +65,33 @@ def _find_clusters(hood: Neighborhood, settings: Settings) -> FirstClusters:
     chosen, head, sample_labels = _choose(sample, heads, proposals, settings)
     labels = head.predict(hood.points)
     labels[nodes] = sample_labels
+    if settings.n_clusters == "auto" and sample is not hood:
+        head, labels = _with_missed_groups(hood, head, labels)
     facts = {
-        "has_structure": bool(structured or (structured is None and settings.n_clusters != "auto")),
+        "has_structure": _is_structured(sample, proposals[0], settings) or len(head) > n_clusters,
         "proposals": len(proposals),
         "heads": len(heads),
         "chosen_head": chosen,
         "score": round(partition_score(sample, sample_labels), 4),
     }
     return FirstClusters(head, labels, curves, facts)
+
+
+def _with_missed_groups(
+    hood: Neighborhood, head: Head, labels: np.ndarray
+) -> tuple[Head, np.ndarray]:
+    whole = with_missed_groups(hood, labels, SAMPLE / len(hood))
+    if whole.max() <= labels.max():
+        return head, labels
+    taught = sample_with_each(whole)
+    return Head.discriminant(hood.points[taught], whole[taught]), whole
+
+
+def _is_structured(hood: Neighborhood, labels: np.ndarray, settings: Settings) -> bool:
+    """Under auto there are several clusters only if the collection has passed that test."""
+    if settings.n_clusters == "auto":
+        return bool(labels.any())
+    return has_structure(hood, labels, settings.seed) in (True, None)
 
 
 def adopt_clusters(
@@ -95,7 +112,7 @@ def adopt_clusters(
     agreement = np.mean(labels[nodes] == own)
     labels[nodes] = own
     facts = {
-        "has_structure": has_structure(hood, labels, settings.seed) in (True, None),
+        "has_structure": _is_structured(hood, labels, settings),
         "chosen_head": settings.method,
         "refilled": refilled,
         "head_agreement": round(float(agreement), 4),

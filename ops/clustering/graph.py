@@ -41,7 +41,8 @@ def communities(graph: csr_matrix, at_least: int, seed: int) -> np.ndarray:
     """Leiden's, at a resolution that gives `at_least` so many."""
     rows = graph.indptr.astype(np.int64), graph.indices.astype(np.int32), graph.data.astype(float)
     resolution = max(1, at_least / 12)
-    while 2 * at_least <= graph.shape[0] and resolution < graph.shape[0]:
+    # On a graph with no weight at all, the library panics.
+    while graph.data.any() and 2 * at_least <= graph.shape[0] and resolution < graph.shape[0]:
         found = leiden_csr(*rows, graph.shape[0], resolution, iterations=2, seed=seed)[1]
         labels = np.unique([found[node] for node in range(len(found))], return_inverse=True)[1]
         if labels.max() + 1 >= at_least:

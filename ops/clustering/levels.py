@@ -1,44 +1,81 @@
-"""A hierarchy over the neighbor graph: how many clusters there are, and the levels around them."""
+"""How many clusters there are, and the levels around them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.sparse import csr_matrix
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial.distance import cdist
 
+from covey.ops.clustering.gaps import SMALLEST_GROUP, cut_at_gaps
 from covey.ops.clustering.graph import (
     communities,
-    linked_pieces,
     merged_down,
     merges,
     neighbor_graph,
     shared_neighbor_graph,
 )
 from covey.ops.clustering.head import membership
+from covey.ops.clustering.linkage import best_count, linked_partition, silhouette
 from covey.ops.clustering.neighborhood import Neighborhood
-from covey.ops.clustering.proposals import is_complete, kmeans
+from covey.ops.clustering.proposals import is_complete, kmeans, polished
 from covey.ops.clustering.scoring import evenness, level_score
 from covey.ops.clustering.space import by_blocks, unit
+from covey.ops.clustering.structure import has_structure, stands_out
 
 MERGE_RULE = (30, 1)
-LEVELS_TRIED = 40
 MOST_EVEN = 40  # Past this, k-means is too seldom right.
 FINER_BY = 2.5
 SMALLEST_PART = 5
-WIDE_GAP = 3.0  # Squared distance between centers, in variances of the looser group.
+LEAST_FOR_GRAPH = 100  # In a smaller collection, most of 15 neighbors are of other kinds.
+FEW = 200  # Up to here, stretching makes communities even in photos of one thing.
+CLEARLY_BETTER = 0.04  # In silhouette, which linkage aims at and the graph does not.
 
 
 def natural_partition(hood: Neighborhood, seed: int) -> np.ndarray:
+    """The clusters that the collection has: one, if it has no structure."""
+    points = hood.centered.directions(slice(None))
+    found = (_among_few if len(hood) <= FEW else _among_many)(hood, points, seed)
+    return cut_at_gaps(hood, np.zeros(len(hood), int) if found is None else found)
+
+
+def _among_few(hood: Neighborhood, points: np.ndarray, seed: int) -> np.ndarray | None:
+    """The graph always has communities here, so linkage says whether there is structure."""
+    least = 3  # Two photos are often alike by chance.
+    linked = linked_partition(points, hood.plain_neighbors[:, :1], least)
+    if not stands_out(points, linked, least, seed):
+        return None
+    if len(hood) < LEAST_FOR_GRAPH:
+        return linked
+    level = _graph_level(hood, seed)
+    return linked if _is_clearly_better(points, linked, level, least) else level
+
+
+def _among_many(hood: Neighborhood, points: np.ndarray, seed: int) -> np.ndarray | None:
+    """The graph's level, unless that lumps small groups or has too many to test."""
+    least = 2  # Shots of one scene come out as they are, and so are told from groups by size.
+    level = _graph_level(hood, seed)
+    structured = has_structure(hood, level, seed)
+    linked = linked_partition(points, hood.plain_neighbors[:, :1], least)
+    lumps = level.max() < linked.max() and _is_clearly_better(points, linked, level, least)
+    are_groups = np.median(np.bincount(linked)[linked]) >= SMALLEST_GROUP
+    if (lumps or structured is None) and are_groups and stands_out(points, linked, least, seed):
+        return linked
+    return level if structured else None
+
+
+def _is_clearly_better(
+    points: np.ndarray, linked: np.ndarray, level: np.ndarray, least: int
+) -> bool:
+    return silhouette(points, linked, least) > silhouette(points, level, least) + CLEARLY_BETTER
+
+
+def _graph_level(hood: Neighborhood, seed: int) -> np.ndarray:
     """The level of the merge tree that scores best."""
-    if len(hood) < 4:
-        return np.zeros(len(hood), int)
-    graph = shared_neighbor_graph(hood.neighbors[:, : np.clip(len(hood) // 5, 2, 15)])
-    wanted = min(len(hood) // (4 if len(hood) < 100 else 12), round(1.8 * np.sqrt(len(hood))) + 20)
-    groups = communities(graph, max(2, wanted), seed)
-    level = _best_level(hood, graph, groups, min(groups.max() + 1, len(hood) // 2))
+    graph = shared_neighbor_graph(hood.neighbors[:, :15])
+    wanted = min(len(hood) // 12, round(1.8 * np.sqrt(len(hood))) + 20)
+    groups = communities(graph, wanted, seed)
+    level = _best_level(hood, graph, groups, groups.max() + 1)
     rivals = [level, *_even_rivals(hood, level.max() + 1, seed)]
-    return _cut_at_gaps(hood, max(rivals, key=lambda labels: level_score(hood, labels)))
+    return polished(hood, max(rivals, key=lambda labels: level_score(hood, labels)))
 
 
 def _even_rivals(hood: Neighborhood, near: int, seed: int) -> Iterator[np.ndarray]:
@@ -49,26 +86,6 @@ def _even_rivals(hood: Neighborhood, near: int, seed: int) -> Iterator[np.ndarra
             labels = kmeans(hood.telling(count), count, 3, seed).labels_.astype(int)
             if is_complete(labels, count) and evenness(labels) > 0.4:
                 yield labels
-
-
-def _cut_at_gaps(hood: Neighborhood, labels: np.ndarray) -> np.ndarray:
-    """Two groups with a wide gap between them are two, even if all others are farther apart."""
-    close = hood.plain_neighbors[:, : SMALLEST_PART - 1]
-    pieces = linked_pieces(close, labels[close] == labels[:, None])
-    sizes = np.bincount(pieces)
-    means = membership(pieces) @ hood.centered[:] / sizes[:, None]
-    variances = 1 - np.square(means).sum(axis=1)
-    labels = labels.copy()
-    for cluster in range(labels.max() + 1):
-        rows = np.flatnonzero(labels == cluster)
-        large = np.unique(pieces[rows][sizes[pieces[rows]] >= SMALLEST_PART])
-        if len(large) < 2:
-            continue
-        spread = np.maximum.outer(variances[large], variances[large])
-        part = connected_components(cdist(means[large], means[large]) ** 2 < WIDE_GAP * spread)[1]
-        nearest = part[cdist(hood.centered[rows], means[large]).argmin(axis=1)]
-        labels[rows] = np.where(nearest == 0, cluster, labels.max() + nearest)
-    return np.unique(labels, return_inverse=True)[1]
 
 
 def coarser_level(hood: Neighborhood, labels: np.ndarray) -> np.ndarray:
@@ -109,13 +126,4 @@ def _nearest_center(points: np.ndarray, rows: np.ndarray, centers: np.ndarray) -
 
 def _best_level(hood: Neighborhood, graph: csr_matrix, groups: np.ndarray, most: int) -> np.ndarray:
     tree = {step.max() + 1: step for step in merges(graph, hood.points, groups, *MERGE_RULE)}
-    scores: dict[int, float] = {}
-
-    def best_of(counts: Iterable[int]) -> int:
-        scores.update({n: level_score(hood, tree[n][groups]) for n in counts if n not in scores})
-        return max(scores, key=scores.__getitem__)
-
-    tried = np.unique(np.geomspace(2, most, LEVELS_TRIED).round().astype(int))
-    near = int(np.searchsorted(tried, best_of(tried)))
-    between = np.linspace(tried[max(near - 1, 0)], tried[min(near + 1, len(tried) - 1)], 15)
-    return tree[best_of(between.round().astype(int))][groups]
+    return tree[best_count(lambda count: level_score(hood, tree[count][groups]), most)][groups]

@@ -120,6 +120,10 @@ class Centered:
         rows = self.rows[nodes]
         return by_blocks(lambda block: self.space.centered(self.vectors[rows[block]]), len(rows))
 
+    def directions(self, nodes: np.ndarray | slice) -> np.ndarray:
+        """Unit vectors that are not centered, which would blur a group that fills the middle."""
+        return self[nodes] if len(self.space.lift) else unit(self.vectors[self.rows[nodes]])
+
     def among(self, nodes: np.ndarray) -> Centered:
         return Centered(self.space, self.vectors, self.rows[nodes])
 

@@ -2,14 +2,18 @@
 
 import numpy as np
 
-from covey.ops.clustering.neighborhood import Neighborhood
+from covey.ops.clustering.linkage import linked_partition, silhouette
+from covey.ops.clustering.neighborhood import Neighborhood, spread_sample
 from covey.ops.clustering.proposals import kmeans
 from covey.ops.clustering.scoring import cluster_quality
-from covey.ops.clustering.space import Centered
+from covey.ops.clustering.search import nearest_neighbors
+from covey.ops.clustering.space import Centered, unit
 
 TRIAL_SIZE = 2000
 # Groups are real if neighbors cross their borders at most this often, relative to noise.
 CROSSING_RATIO = 0.75
+MOST_CLOUDS = 20
+LEAST_LEAD = 0.03  # In silhouette. Noise in many dimensions stays within it of its clouds.
 
 
 def has_structure(hood: Neighborhood, labels: np.ndarray, seed: int) -> bool | None:
@@ -22,11 +26,36 @@ def has_structure(hood: Neighborhood, labels: np.ndarray, seed: int) -> bool | N
     n_clusters = labels.max() + 1
     if not 1 < n_clusters <= len(sample) // 4:
         return None
-    centered = sample.centered[:]
-    mean = centered.mean(axis=0)
-    mixing = np.random.default_rng(seed).standard_normal((len(sample),) * 2, np.float32)
-    cloud = mean + mixing @ (centered - mean) / np.sqrt(len(sample))
+    cloud = _cloud(sample.centered[:], np.random.default_rng(seed))
     noise = Neighborhood.around(hood.space, Centered.already(cloud))
     cut = np.unique(kmeans(noise.points, n_clusters, 1, seed).labels_, return_inverse=True)[1]
     crossing, in_noise = 1 - cluster_quality(sample, labels)[1], 1 - cluster_quality(noise, cut)[1]
     return crossing <= CROSSING_RATIO * in_noise
+
+
+def stands_out(points: np.ndarray, linked: np.ndarray, least: int, seed: int) -> bool:
+    """Whether linkage finds better groups in unit `points` than in clouds of their covariance."""
+    if not linked.any():
+        return False
+    sample, random = points[spread_sample(len(points), TRIAL_SIZE)], np.random.default_rng(seed)
+    in_noise = []
+    for _ in range(min(TRIAL_SIZE // len(sample), MOST_CLOUDS)):
+        cloud = unit(_cloud(sample, random))
+        cut = linked_partition(cloud, nearest_neighbors(cloud, 1)[0], least)
+        in_noise.append(silhouette(cloud, cut, least))
+    lead = silhouette(points, linked, least) - np.mean(in_noise)
+    # Two clusters claim little, and a cloud that is long in one direction comes close to them.
+    return bool(lead > LEAST_LEAD + np.std(in_noise) * np.log(linked.max()))
+
+
+def _cloud(points: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Gaussian points with exactly the mean and covariance of `points`.
+
+    Mere draws from that covariance add their own chance to it, which for a few points in many
+    dimensions looks like groups.
+    """
+    mean = points.mean(axis=0)
+    rank = min(len(points) - 1, points.shape[1])
+    _, lengths, axes = np.linalg.svd(points - mean, full_matrices=False)
+    draws = random.standard_normal((len(points), rank), np.float32)
+    return mean + np.linalg.qr(draws - draws.mean(axis=0))[0] * lengths[:rank] @ axes[:rank]

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from covey.ops.methods.tuning import DeepClusterTuning
+from covey.ops.parallel import serial_blas
 from covey.ops.training.loop import Method, drawn_seed
 from covey.ops.training.sharing import leaders
 from covey.ops.training.views import Views
@@ -58,7 +59,7 @@ class DeepCluster(Method):
             n_init=1,
             random_state=drawn_seed(),
         )
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        with serial_blas(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             labels = kmeans.fit_predict(points)
         # The targets change each epoch, so NMI shows progress where the loss cannot.
         self.stability = torch.tensor(normalized_mutual_info_score(self.targets.cpu(), labels))

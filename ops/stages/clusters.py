@@ -23,7 +23,7 @@ from covey.ops.store.outputs import Facts, Output, is_whole
 if TYPE_CHECKING:
     from covey.ops.clustering.first_clusters import FirstClusters
 
-CODE_VERSION = 2
+CODE_VERSION = 3
 
 
 def build(run: Run) -> Output:

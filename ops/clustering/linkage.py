@@ -1,0 +1,79 @@
+"""Average linkage, cut where the silhouette is best. It finds groups that the graph cannot see:
+those with fewer members than an image has neighbors."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from scipy.spatial.distance import squareform
+
+from covey.ops.clustering.graph import linked_pieces
+from covey.ops.clustering.head import membership
+from covey.ops.clustering.neighborhood import spread_sample
+
+LEVELS_TRIED = 40
+JUDGES = 2000  # So many points give a silhouette to within 0.01.
+
+
+def linked_partition(points: np.ndarray, nearest: np.ndarray, least: int) -> np.ndarray:
+    """Of unit `points`, each of which starts out joined to its `nearest`.
+
+    Fewer than `least` points make no cluster: they join the nearest that is one.
+    """
+    from scipy.cluster.hierarchy import fcluster, linkage  # Late: few runs need it.
+
+    pieces = linked_pieces(nearest, np.ones(nearest.shape, bool))
+    if not pieces.any():
+        return pieces.astype(int)
+    means = _means(points, pieces)
+    tree = linkage(squareform(1 - means @ means.T, checks=False).clip(0), "average")
+
+    def level(count: int) -> np.ndarray:
+        return fcluster(tree, count, "maxclust")[pieces] - 1
+
+    labels = level(best_count(lambda count: silhouette(points, level(count), least), len(means)))
+    # Linkage never takes a merge back, so some points are nearer to another cluster by now.
+    nearest_cluster = _distances(points, labels, np.arange(len(points)), least).argmin(axis=1)
+    return np.unique(nearest_cluster, return_inverse=True)[1]
+
+
+def silhouette(points: np.ndarray, labels: np.ndarray, least: int) -> float:
+    """How much nearer unit `points` are to the rest of their cluster than to the next cluster.
+
+    It compares pairs of points. Centers would flatter small clusters, since the mean of a few
+    points in many dimensions is far from every other mean.
+    """
+    counts = np.bincount(labels) >= least
+    if counts.sum() < 2:
+        return 0.0
+    judges = spread_sample(len(points), JUDGES)
+    counted = judges[counts[labels[judges]]]
+    distances, own = _distances(points, labels, counted, least), labels[counted, None]
+    inside = np.take_along_axis(distances, own, axis=1)[:, 0]
+    np.put_along_axis(distances, own, np.inf, axis=1)
+    outside = distances.min(axis=1)
+    return float(np.sum((outside - inside) / np.maximum(outside, inside).clip(1e-6)) / len(judges))
+
+
+def best_count(score: Callable[[int], float], most: int) -> int:
+    """The number of clusters, from 2 to `most`, that scores best: a coarse search, then finer."""
+    score, fewest = cache(score), 2
+    while True:
+        tried = np.unique(np.geomspace(fewest, most, LEVELS_TRIED).round().astype(int)).tolist()
+        best = int(np.argmax([score(count) for count in tried]))
+        if len(tried) > most - fewest:
+            return int(tried[best])
+        fewest, most = tried[max(best - 1, 0)], tried[min(best + 1, len(tried) - 1)]
+
+
+def _distances(points: np.ndarray, labels: np.ndarray, rows: np.ndarray, least: int) -> np.ndarray:
+    """From each of `rows` to each cluster, the mean cosine distance to the other members."""
+    sizes, own = np.bincount(labels), labels[rows]
+    distances = 1 - points[rows] @ _means(points, labels).T
+    distances[np.arange(len(rows)), own] *= sizes[own] / np.maximum(sizes[own] - 1, 1)
+    distances[:, sizes < least] = np.inf
+    return distances
+
+
+def _means(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return membership(labels) @ points / np.bincount(labels)[:, None].astype(np.float32)
