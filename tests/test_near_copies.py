@@ -80,6 +80,7 @@ def test_every_kind_of_copy_points_to_the_best_file(folder):
     }
     copies |= {
         "coarse.jpg": saved(photo, quality=35),
+        "coarse with metadata.jpg": saved(photo, quality=60, comment=bytes(60_000)),
         "web.webp": saved(photo, "WEBP", 70),
         "small.png": saved(photo.resize((100, 75)), "PNG"),
         "squashed.jpg": saved(photo.resize((160, 128))),

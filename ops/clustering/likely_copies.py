@@ -12,11 +12,12 @@ SEARCHED = 10
 BY_SKETCH, BY_VECTOR = 3, 2  # The likely pairs that one image proposes in each way.
 BROAD = 4  # So many of a sketch's lowest frequencies, each way, are searched.
 SAME_SKETCH = 0.03  # Of their variance. Saving and resizing change less.
+BEST_SKETCH = 0.15  # The one most alike may have changed as much as a small crop makes it.
 LEAST_VARIANCE = 100  # Added to that variance, since a plain picture has none.
-# A crop shifts the sketch, and is known by a vector that is much nearer than its other neighbors.
+# A larger crop shifts the sketch further, and is known by a vector that is near too, or stands out.
 SHIFTED_SKETCH = 0.6
-STANDS_OUT = 0.7
-VERY_NEAR = 0.15  # Or is this near, since the other neighbors may all be copies too.
+STANDS_OUT = 0.7  # Of the distance to the last neighbor.
+VERY_NEAR = 0.15  # Or this near, since the other neighbors may all be copies too.
 
 
 def likely_copies(vectors: np.ndarray, sketches: np.ndarray) -> tuple[csr_array, csr_array]:
@@ -24,30 +25,38 @@ def likely_copies(vectors: np.ndarray, sketches: np.ndarray) -> tuple[csr_array,
     if len(vectors) < 2:
         return (csr_array((len(vectors),) * 2, dtype=bool),) * 2
     sketches = sketches.reshape(-1, SKETCH_SIDE, SKETCH_SIDE, 3)
-    by_sketch, by_vector = _by_sketch(sketches), _by_vector(vectors, sketches)
-    likely = np.c_[by_sketch[:, :BY_SKETCH], by_vector[:, :BY_VECTOR]]
+    # An encoder may put a turned or blurred picture far from its original. Sketches do not.
+    looks = nearest_neighbors(_sketch_points(sketches), SEARCHED)[0]
+    changes = _changes(sketches, looks)
+    best = np.argsort(changes, axis=1, kind="stable")
+    most = np.where(np.arange(looks.shape[1]) == 0, BEST_SKETCH, SAME_SKETCH)
+    is_same = np.take_along_axis(changes, best, axis=1) <= most
+    by_sketch = np.where(is_same, np.take_along_axis(looks, best, axis=1), -1)
+
+    near, stands_out = _near_vectors(vectors)
+    both_agree = by_blocks(lambda r: (near[r, :, None] == looks[r, None]).any(axis=2), len(near))
+    is_crop = (stands_out | both_agree) & (_changes(sketches, near) <= SHIFTED_SKETCH)
+    by_vector = np.where(is_crop, near, -1)
+
+    first_by_vector = np.where(is_crop.cumsum(axis=1) <= BY_VECTOR, by_vector, -1)
+    likely = np.c_[by_sketch[:, :BY_SKETCH], first_by_vector]
     return _links(likely), _links(np.c_[by_sketch, by_vector])
 
 
-def _by_sketch(sketches: np.ndarray) -> np.ndarray:
-    """An encoder may put a turned or blurred picture far from its original. Sketches do not."""
+def _sketch_points(sketches: np.ndarray) -> np.ndarray:
     points = by_blocks(lambda rows: _in_any_turn(sketches[rows]), len(sketches))
     points -= points.mean(axis=0)
     # One more value, held constant, makes the cosine follow the distance.
-    points = unit(np.c_[points, np.full(len(points), 2 * np.linalg.norm(points.std(axis=0)) + 1)])
-    near = nearest_neighbors(points, SEARCHED)[0]
-    changes = _changes(sketches, near)
-    best = np.argsort(changes, axis=1, kind="stable")
-    return np.take_along_axis(np.where(changes <= SAME_SKETCH, near, -1), best, axis=1)
+    return unit(np.c_[points, np.full(len(points), 2 * np.linalg.norm(points.std(axis=0)) + 1)])
 
 
-def _by_vector(vectors: np.ndarray, sketches: np.ndarray) -> np.ndarray:
+def _near_vectors(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's neighbors, and which of them stand out."""
     space = Space.around(vectors)
     points = by_blocks(lambda rows: space.centered(vectors[rows]), len(vectors))
     near, similarities = nearest_neighbors(points, SEARCHED)
     spacing = 1 - similarities[:, -1:] if near.shape[1] == SEARCHED else np.inf
-    stands_out = 1 - similarities <= np.maximum(STANDS_OUT * spacing, VERY_NEAR)
-    return np.where(stands_out & (_changes(sketches, near) <= SHIFTED_SKETCH), near, -1)
+    return near, 1 - similarities <= np.maximum(STANDS_OUT * spacing, VERY_NEAR)
 
 
 def _in_any_turn(sketches: np.ndarray) -> np.ndarray:

@@ -31,7 +31,7 @@ class Pictures(Protocol):
 def find_originals(vectors: np.ndarray, sketches: np.ndarray, pictures: Pictures) -> np.ndarray:
     """For each row, the row that it copies, or itself.
 
-    The original is the uncropped file, then the one with most pixels, then the one with most bytes.
+    The original is the uncropped file, then the largest, then the least compressed.
     """
     likely, possible = likely_copies(vectors, sketches)
     rows = np.flatnonzero(np.diff(possible.indptr))
@@ -41,10 +41,10 @@ def find_originals(vectors: np.ndarray, sketches: np.ndarray, pictures: Pictures
         for batch in itertools.batched(waiting.tolist(), LEADERS_AT_ONCE, strict=False):
             groups.judge_ahead(batch)
             for leader in batch:
-                groups.gather(leader, unless_cropped=True)
+                groups.gather(leader, unless_bettered=True)
             bar.update(len(batch))
-        for leader in waiting.tolist():  # Crops that no fuller picture took after all.
-            groups.gather(leader, unless_cropped=False)
+        for leader in waiting.tolist():  # Those that no better file took after all.
+            groups.gather(leader, unless_bettered=False)
     return np.where(groups.originals < 0, np.arange(len(vectors)), groups.originals)
 
 
@@ -63,7 +63,7 @@ class _Groups:
 
     def __post_init__(self) -> None:
         self.originals = np.full(len(self.pixel_counts), -1)
-        self.in_cropped_group = np.zeros(len(self.pixel_counts), bool)
+        self.is_bettered = np.zeros(len(self.pixel_counts), bool)
 
     def judge_ahead(self, leaders: Sequence[int]) -> None:
         pairs: list[tuple[int, int]] = []
@@ -76,8 +76,8 @@ class _Groups:
                 earlier.add(leader)
         self.judge(pairs)
 
-    def gather(self, leader: int, *, unless_cropped: bool) -> None:
-        if self.originals[leader] >= 0 or (unless_cropped and self.in_cropped_group[leader]):
+    def gather(self, leader: int, *, unless_bettered: bool) -> None:
+        if self.originals[leader] >= 0 or (unless_bettered and self.is_bettered[leader]):
             return
         copies, seen, rows = [leader], {leader}, self._open(self.likely, [leader])
         while rows:
@@ -85,8 +85,8 @@ class _Groups:
             gained = []
             for row, verdict in zip(rows, self.judge([(leader, row) for row in rows]), strict=True):
                 is_thumbnail = self.pixel_counts[row] < THUMBNAIL * self.pixel_counts[leader]
-                if verdict == Verdict.FULLER and unless_cropped and not is_thumbnail:
-                    self.in_cropped_group[copies] = True
+                if verdict == Verdict.BETTER and unless_bettered and not is_thumbnail:
+                    self.is_bettered[copies] = True
                     return
                 if verdict != Verdict.DIFFERENT:
                     gained.append(row)

@@ -17,7 +17,7 @@ from covey.ops.images.alignment import (
     rough_window,
     turned,
 )
-from covey.ops.images.differences import excess, quantizer_steps
+from covey.ops.images.differences import excess, is_jpeg, quantizer_steps
 
 MOST_PIXELS = 4_000_000  # A larger picture is compared at this size, to bound time and memory.
 LEAST_TO_ALIGN = 32  # In fewer pixels a side, a little zoom turns one digit into another.
@@ -40,7 +40,7 @@ CRUDE_KERNELS = (cv2.INTER_LINEAR, cv2.INTER_NEAREST, cv2.INTER_NEAREST_EXACT)
 class Verdict(IntEnum):
     DIFFERENT = 0
     COPY = 1  # The second picture is the first, or a slight crop of it.
-    FULLER = 2  # The first is a slight crop of the second.
+    BETTER = 2  # The first is a slight crop of the second, or a coarser JPEG of its size.
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,7 @@ class Picture:
     size: np.ndarray  # Upright width and height.
     outline: np.ndarray
     steps: np.ndarray
+    is_jpeg: bool
     pixels: Callable[[int], np.ndarray]
 
     @classmethod
@@ -58,12 +59,14 @@ class Picture:
         small = pixels(4 * OUTLINE_SIDE)
         upright = sorted(size, reverse=small.shape[1] > small.shape[0])
         outline = gray(small, (OUTLINE_SIDE, OUTLINE_SIDE))
-        return cls(np.array(upright), outline, quantizer_steps(data), pixels)
+        return cls(np.array(upright), outline, quantizer_steps(data), is_jpeg(data), pixels)
 
     def turned(self, turn: int) -> Picture:
         size = self.size[::-1] if turn & 4 else self.size
         outline = turned(self.outline, turn)
-        return Picture(size, outline, self.steps, lambda side: turned(self.pixels(side), turn))
+        return replace(
+            self, size=size, outline=outline, pixels=lambda n: turned(self.pixels(n), turn)
+        )
 
 
 def compare(first: Picture, second: Picture) -> Verdict:
@@ -72,10 +75,14 @@ def compare(first: Picture, second: Picture) -> Verdict:
     is_alike = _is_alike(first, second, cv2.GaussianBlur(changes[turn], (0, 0), 1.5))
     whole = _Overlay(first, second.turned(turn), WHOLE)
     if is_alike and whole.matches_at_a_glance() and whole.matches():
-        return Verdict.COPY
+        # Bytes mislead where metadata is large, and only JPEGs say how coarse they are.
+        is_finer = first.is_jpeg and second.is_jpeg and second.steps[0] < first.steps[0]
+        return (
+            Verdict.BETTER if is_finer and second.size.prod() >= first.size.prod() else Verdict.COPY
+        )
     if max(first.size.min(), second.size.min()) < LEAST_TO_ALIGN:
         return Verdict.DIFFERENT
-    for outer, inner, verdict in (first, second, Verdict.COPY), (second, first, Verdict.FULLER):
+    for outer, inner, verdict in (first, second, Verdict.COPY), (second, first, Verdict.BETTER):
         if (overlay := _aligned(outer, inner)) and overlay.matches():
             return Verdict.COPY if overlay.is_whole() else verdict
         if overlay and overlay.is_whole():

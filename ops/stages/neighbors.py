@@ -16,7 +16,7 @@ from covey.ops.stages.run import Run
 from covey.ops.store.outputs import Facts, Output
 from covey.ops.store.vectors import column_matrix, list_column
 
-CODE_VERSION = 3
+CODE_VERSION = 4
 SPACE_FILE = "space.safetensors"
 LISTS = ("neighbors", "plain_neighbors", "plain_similarities")
 
