@@ -102,10 +102,12 @@ def test_a_large_photo_is_told_from_one_with_a_speck_and_keeps_its_copies(folder
         "photo.jpg": saved(photo),
         "turned.jpg": saved(photo.rotate(90, expand=True), quality=70),
         "small.jpg": saved(photo.resize((400, 300), reducing_gap=2)),
-        "speck.jpg": saved(marked(photo, (90, 2000, 95, 2005), "black"), quality=80),
     }
+    speck = saved(marked(photo, (90, 2000, 95, 2005), "black"), quality=80)
 
     assert copies_in(folder(files))[0] == {"turned.jpg": "photo.jpg", "small.jpg": "photo.jpg"}
+    found = copies_in(folder({"speck.jpg": speck}))[0]
+    assert "speck.jpg" not in {*found, *found.values()}
 
 
 @pytest.mark.parametrize("kind, quality", [("PNG", 100), ("JPEG", 60)])
@@ -117,6 +119,13 @@ def test_pages_that_differ_in_one_sign_are_no_copies(folder, kind, quality):
     found = copies_in(folder(files))[0]
 
     assert [{*pair} for pair in found.items()] == [{"again.jpg", f"168.50.{kind}"}]
+
+
+def test_a_thumbnail_that_fits_two_pages_is_a_copy_of_neither(folder):
+    files = {f"{total}.png": saved(receipt(total), "PNG") for total in ("138.50", "188.50")}
+    files["small.png"] = saved(receipt("188.50").resize((90, 120)), "PNG")
+
+    assert copies_in(folder(files))[0] == {}
 
 
 def disc(radius, color="navy"):
@@ -132,6 +141,7 @@ DIFFERENT = {
     "a lamp's color": [marked(WIDE, (200, 50, 205, 55), c) for c in ((200, 60, 60), (40, 140, 60))],
     "a product's color": (disc(50, (20, 25, 60)), disc(50, (25, 25, 40))),
     "a product's size": (disc(50), disc(55)),
+    "a product's shape": (disc(50), disc(50).resize((160, 120))),
     "plain colors": [Image.new("RGB", (90, 60), (level,) * 3) for level in (200, 206)],
     "dark frames": [scene(seed).point(lambda level: level // 32) for seed in (4, 5)],
     "four pixels of 32 by 32": (TINY, marked(TINY, (9, 9, 10, 10), "white")),

@@ -45,7 +45,7 @@ def find_originals(vectors: np.ndarray, sketches: np.ndarray, pictures: Pictures
             bar.update(len(batch))
         for leader in waiting.tolist():  # Those that no better file took after all.
             groups.gather(leader, unless_bettered=False)
-    return np.where(groups.originals < 0, np.arange(len(vectors)), groups.originals)
+        return groups.without_doubt()
 
 
 @dataclass
@@ -94,6 +94,24 @@ class _Groups:
             near = self._open(self.possible, [leader, *gained]) if gained else []
             rows = [row for row in near if row not in seen]
         self.originals[copies] = leader
+
+    def without_doubt(self) -> np.ndarray:
+        """The originals. A small file that also fits another has lost what tells them apart."""
+        every = np.arange(len(self.originals))
+        originals = np.where(self.originals < 0, every, self.originals)
+        small = np.flatnonzero(self.pixel_counts < self.pixel_counts[originals])
+        rivals = self.likely[small].tocoo()
+        pairs = {
+            (rival, row)
+            for rival, row in zip(
+                originals[rivals.col].tolist(), small[rivals.row].tolist(), strict=True
+            )
+            if rival != originals[row] and self.pixel_counts[rival] > self.pixel_counts[row]
+        }
+        for (_, row), verdict in zip(sorted(pairs), self.judge(sorted(pairs)), strict=True):
+            if verdict == Verdict.COPY:
+                originals[row] = row
+        return originals
 
     def _open(self, links: csr_array, rows: list[int]) -> list[int]:
         """The rows that are linked to any of `rows`, and belong to no group yet."""

@@ -22,7 +22,7 @@ from covey.ops.images.same_picture import MOST_PIXELS, Picture, Verdict, compare
 from covey.ops.parallel import in_threads
 from covey.ops.store.files import replacing
 
-RULES = "2"  # Raise it when verdicts change, so that remembered ones are made again.
+RULES = "3"  # Raise it when verdicts change, so that remembered ones are made again.
 HELD_BYTES = 2**28
 HELD_OUTLINES = 2048  # Of 16 KiB each.
 

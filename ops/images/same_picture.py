@@ -30,9 +30,10 @@ SLACK = 1.0  # Pixels by which a copy's edges may stray, since sizes are rounded
 ROUGHLY_ALIKE, ALIKE = 0.15, 0.04
 LEAST_VARIANCE = 25  # Added to that variance, since a plain picture has none.
 MOST_OUTLINE_ERROR = 16  # In levels of 255, at any one place.
-# A large disc on a plain ground is also a crop of a small one. To count, a crop must have detail
-# in this share of its parts.
-LEAST_DETAIL = 0.25
+# On a plain ground, a large disc is also a crop of a small one, and an oval a squashed one. To
+# count as either, a picture must have detail in this share of its parts. Nearly all photos do.
+LEAST_DETAIL = 0.35
+MOST_SQUASH = 2  # Data sets make squares of wide frames.
 # These skip pixels, so no smooth kernel comes near them. The first is OpenCV's default.
 CRUDE_KERNELS = (cv2.INTER_LINEAR, cv2.INTER_NEAREST, cv2.INTER_NEAREST_EXACT)
 
@@ -161,10 +162,20 @@ class _Overlay:
         return not self.is_large() or self.at_a_glance()._excess(resized=True) <= GLANCE_EXCESS
 
     def matches(self) -> bool:
+        if not self._is_in_shape():
+            return False
         resized = self.window is not WHOLE or bool((self.outer.size != self.inner.size).any())
         if self._excess(resized=resized) <= 1:
             return True
         return resized and self.window is WHOLE and self._matches_crudely_resized()
+
+    def _is_in_shape(self) -> bool:
+        scales = self.outer.size * self.spans / self.inner.size
+        squash = scales.max() / scales.min()
+        is_rounding = squash <= 1 + 2 * SLACK / self.size.min()
+        return is_rounding or (
+            squash <= MOST_SQUASH and _detail(self.inner.outline) >= LEAST_DETAIL
+        )
 
     def _excess(self, *, resized: bool) -> float:
         outer, inner = self._pixels()
