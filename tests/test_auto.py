@@ -11,7 +11,7 @@ from covey.ops.clustering.graph import communities, neighbor_graph
 from covey.ops.clustering.levels import natural_partition
 from covey.ops.clustering.linkage import best_count, silhouette
 from covey.ops.clustering.neighborhood import Neighborhood
-from covey.ops.clustering.space import unit
+from covey.ops.clustering.space import Centered, Space, unit
 from tests.samples import groups
 
 
@@ -79,6 +79,15 @@ def test_shots_of_one_scene_do_not_become_clusters(shots):
 @pytest.mark.parametrize("count", [12, 36, 120, 250])
 def test_one_kind_is_one_cluster(count):
     assert not found(loose_groups([count])[0]).any()
+
+
+def test_equal_vectors_of_different_images_are_grouped():
+    classes = np.arange(120) % 3
+    vectors = np.eye(40, dtype=np.float32)[classes]
+    space = Space.around(vectors)
+    hood = Neighborhood.around(space, Centered(space, vectors, np.arange(120)))
+
+    assert adjusted_rand_score(classes, natural_partition(hood, seed=0)) == 1
 
 
 def test_a_cloud_on_a_plane_has_no_gaps():

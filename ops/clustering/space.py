@@ -79,9 +79,10 @@ class Space:
         """
         if len(self.lift):
             return self
+        centered = centered.astype(np.float64)  # For equal vectors, only rounding would differ.
         around = sum(centered[column] for column in neighbors.T) / neighbors.shape[1]
         degree = 1 + np.bincount(neighbors.ravel(), minlength=len(centered)) / neighbors.shape[1]
-        shared = (centered.T @ around).astype(np.float64)
+        shared = centered.T @ around
         shared += shared.T
         differing = (centered * degree[:, None]).T @ centered - shared
         ridge = RIDGE * np.trace(differing) / len(differing) + 1e-6 * len(centered) / len(differing)
