@@ -1,10 +1,12 @@
 """Asset checks. Each reads a stage's facts; the CLI prints the failed ones as warnings."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import dagster as dg
 
+from covey.assets.partitions import collections
 from covey.ops.store.outputs import Facts
 
 
@@ -16,6 +18,7 @@ class Check:
     failed: Callable[[Facts], object]
     warning: str  # A format string over the facts.
     severity: dg.AssetCheckSeverity = dg.AssetCheckSeverity.WARN
+    blocks: bool = False
 
 
 CHECKS = (
@@ -27,7 +30,7 @@ CHECKS = (
         "{unreadable} of {rows} files cannot be read.",
     ),
     Check(
-        "images",
+        "answers",
         "versions_are_whole",
         "The published version passes its checksums, or could be made again.",
         lambda facts: facts["lost_versions"],
@@ -78,13 +81,14 @@ CHECKS = (
         "Retraining {rejected}, so the first clusters were kept.",
     ),
     Check(
-        "assignments",
+        "candidate",
         "safe_to_publish",
         "The new clustering has not collapsed and is not clearly worse than the published one.",
         lambda facts: facts["held_back"],
-        "The new clustering was held back: {held_back}. The published model stays and has placed "
+        "The new clustering was held back: {held_back}. The published model stays and places "
         "the new images. Use --retrain to publish anyway.",
         dg.AssetCheckSeverity.ERROR,
+        blocks=True,
     ),
     Check(
         "assignments",
@@ -103,24 +107,29 @@ CHECKS = (
 )
 
 
-def check_specs(stage: str) -> list[dg.AssetCheckSpec]:
-    return [
-        dg.AssetCheckSpec(check.name, asset=stage, description=check.description)
-        for check in CHECKS
-        if check.stage == stage
-    ]
+def check_specs(key: dg.AssetKey) -> list[dg.AssetCheckSpec]:
+    # Without partitions, one collection's result would hide every other's.
+    with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
+        return [
+            dg.AssetCheckSpec(
+                check.name,
+                asset=key,
+                description=check.description,
+                blocking=check.blocks,
+                partitions_def=collections,
+            )
+            for check in CHECKS
+            if check.stage == key.path[-1]
+        ]
 
 
-def check_results(
-    context: dg.AssetExecutionContext, stage: str, facts: Facts
-) -> list[dg.AssetCheckResult]:
+def check_results(stage: str, facts: Facts) -> list[dg.AssetCheckResult]:
     return [
         dg.AssetCheckResult(
             check_name=check.name,
             passed=not check.failed(facts),
             severity=check.severity,
             description=check.warning.format(**facts) if check.failed(facts) else None,
-            metadata={"collection": context.partition_key},
         )
         for check in CHECKS
         if check.stage == stage

@@ -2,23 +2,35 @@
 
 import logging
 import os
-from typing import TYPE_CHECKING
+import socket
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from filelock import FileLock
-
-from covey.ops.errors import Fault
+from covey.ops.errors import Fault, first_line
 from covey.ops.store.addresses import Ports, address
-from covey.ops.store.home import home
+from covey.ops.store.files import fingerprint, replacing
+from covey.ops.store.home import home, home_id, lock
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 REACH_SECONDS = 5
+RETRIES = 2  # MLflow's own 7, with their growing waits, take over four minutes.
+HOME_TAG = "covey.home"
+LOCATIONS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+)
 
 
 def tracking_uri() -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{home() / 'mlflow.db'}"
+    return os.environ.get("MLFLOW_TRACKING_URI") or _own_database()
 
 
 def is_server() -> bool:
@@ -33,19 +45,51 @@ def ui_address() -> str:
     return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
 
 
+def run_path(experiment: str, run_id: str) -> str:
+    """For a link inside MLflow, which then holds at any address."""
+    return f"#/experiments/{experiment}/runs/{run_id}"
+
+
 def run_url(experiment: str, run_id: str) -> str:
-    return f"{ui_address()}/#/experiments/{experiment}/runs/{run_id}"
+    return f"{ui_address()}/{run_path(experiment, run_id)}"
+
+
+def is_ours(tags: Mapping[str, str]) -> bool:
+    """Whether this home made a record. Other homes may share its server."""
+    if tracking_uri() == _own_database():
+        return True
+    in_format_1 = fingerprint(socket.gethostname(), str(home()))
+    return tags.get(HOME_TAG) in (home_id(), in_format_1)
+
+
+def every_page(search: Callable[..., Any], *arguments: Any) -> list[Any]:
+    found = list(page := search(*arguments))
+    while page.token:
+        found += (page := search(*arguments, page_token=page.token))
+    return found
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    from mlflow.exceptions import MlflowException
+
+    try:
+        yield
+    except MlflowException as error:
+        raise Fault(f"MLflow at {ui_address()} failed ({first_line(error)}).") from error
 
 
 def connect() -> MlflowClient:
     if is_server():
         _require_answer()
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", str(RETRIES))
     from mlflow import MlflowClient
 
     logging.getLogger("mlflow").setLevel(logging.ERROR)
     logging.getLogger("alembic").setLevel(logging.ERROR)
-    if not os.environ.get("MLFLOW_TRACKING_URI"):
+    if tracking_uri() == _own_database():
         _create_database()
+        _follow_home()
     return MlflowClient(tracking_uri(), os.environ.get("MLFLOW_REGISTRY_URI") or tracking_uri())
 
 
@@ -61,15 +105,32 @@ def experiment_id(client: MlflowClient, collection: str) -> str:
     return client.create_experiment(name, artifacts, kind)
 
 
+def _own_database() -> str:
+    return f"sqlite:///{home() / 'mlflow.db'}"
+
+
+def _follow_home() -> None:
+    """MLflow holds absolute paths. In a copy of a home they would lead to the original's files."""
+    here = (home() / "artifacts").as_uri()
+    with closing(sqlite3.connect(home() / "mlflow.db", timeout=60)) as database, database:
+        found = database.execute("SELECT name, artifact_location FROM experiments").fetchall()
+        for name, location in found:
+            old, _, folder = location.rpartition("/")
+            if name == f"covey/{folder}" and old.endswith("/artifacts") and old != here:
+                for table, column in LOCATIONS:
+                    database.execute(
+                        f"UPDATE {table} SET {column} = replace({column}, ?, ?)",
+                        (location, f"{here}/{folder}"),
+                    )
+
+
 def _create_database() -> None:
     """Once, and under another name: MLflow cannot finish a database that was left half made."""
     from mlflow.store.db.utils import _initialize_tables
     from sqlalchemy import create_engine, event
 
-    from covey.ops.store.files import replacing
-
     path = home() / "mlflow.db"
-    with FileLock(home() / "locks" / "mlflow"):
+    with lock("mlflow"):
         if path.exists():
             return
         with replacing(path) as partial:
@@ -81,16 +142,19 @@ def _create_database() -> None:
 
 
 def _require_answer() -> None:
-    """MLflow's client would retry for about four minutes."""
     import requests
 
     try:
-        requests.get(f"{ui_address()}/health", timeout=REACH_SECONDS, allow_redirects=False)
+        status = requests.get(
+            f"{ui_address()}/health", timeout=REACH_SECONDS, allow_redirects=False
+        ).status_code
+        cause = f"it answers {status}" if status >= 500 else ""
     except requests.exceptions.SSLError:
-        pass  # It answers, and MLflow has its own certificate settings.
+        return  # It answers, and MLflow has its own certificate settings.
     except requests.RequestException as error:
         cause = "no answer" if isinstance(error, requests.Timeout) else "no connection"
+    if cause:
         raise Fault(
             f"Cannot reach the MLflow server at {ui_address()} ({cause}). "
             "Start it, or unset MLFLOW_TRACKING_URI."
-        ) from error
+        )

@@ -6,11 +6,29 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from mlflow.artifacts import download_artifacts
+from mlflow.models import ModelSignature
+from mlflow.types import ColSpec, Schema
+from mlflow.types.schema import AnyType
 
-from covey.ops.curation.model import PublishedModel
+from covey.ops.curation.answers import Answers
+from covey.ops.curation.model import MODEL_FILE, REFERENCES_FILE, PublishedModel
+from covey.ops.encoders.embedding import Encoder
+from covey.ops.encoders.spec import encoder_files
 from covey.ops.errors import InputError
 from covey.ops.images.given import GivenImages, GivenVectors
 from covey.ops.images.sources import open_source
+from covey.ops.store.files import read_json, write_json
+from covey.ops.store.outputs import save_table
+
+PARTS_FILE = "parts.json"
+MEMBERS_FILE = "members.parquet"
+LIST_COLUMN: Any = 0  # Where MLflow puts the items of a plain list.
+OUTPUTS = {
+    **dict.fromkeys(("path", "image_id", "status"), "string"),
+    **{"cluster": "long", "cluster_name": "string", "confidence": "double"},
+    **dict.fromkeys(("duplicate_of", "near_duplicate_of", "reason"), "string"),
+}
 
 
 class Assigner:
@@ -20,16 +38,21 @@ class Assigner:
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         """The assignments table, with a row for each input in its order.
 
-        Takes a table with an `embedding`, `image` or `path` column, a list of paths, bytes or
-        vectors, or the path of any source.
+        Takes a table with an `embedding`, `image` or `path` column, or a list of paths, bytes or
+        vectors.
         """
+        table = self._assign(model_input)
+        # Missing text is then null in JSON, which has no NaN.
+        return table.astype({name: "string" for name in table.select_dtypes("str")})
+
+    def _assign(self, model_input: Any) -> pd.DataFrame:
         if isinstance(model_input, str | os.PathLike):
             return self.model.assign(open_source(model_input))
         names = None
         if isinstance(model_input, pd.DataFrame | dict):
             table = pd.DataFrame(model_input)
             wanted = ["embedding"] if self.model.takes_vectors else ["image", "path"]
-            column = next((name for name in wanted if name in table), None)
+            column = next((name for name in (*wanted, *self._list_column) if name in table), None)
             if column is None:
                 raise InputError(f"The input needs a column named {' or '.join(wanted)}.")
             names = table["path"].astype("str").tolist() if "path" in table else None
@@ -39,6 +62,85 @@ class Assigner:
             return self.model.assign(GivenVectors(vectors, names, self.model.dimensions))
         return self.model.assign(GivenImages(list(model_input), names))
 
+    @property
+    def _list_column(self) -> list[Any]:
+        return [] if self.model.takes_vectors else [LIST_COLUMN]
+
+
+def signature(answers: Answers) -> ModelSignature:
+    """With `image` declared binary, MLflow's server decodes it from base64."""
+    outputs = Schema([ColSpec(kind, name, required=False) for name, kind in OUTPUTS.items()])
+    if (
+        answers.encoder.spec.runtime == "given"
+    ):  # No schema admits both a column and a list of vectors.
+        return ModelSignature(outputs=outputs)
+    inputs: dict[str, Any] = {"image": "binary", "path": "string", LIST_COLUMN: AnyType()}
+    return ModelSignature(
+        Schema([ColSpec(kind, name, required=False) for name, kind in inputs.items()]), outputs
+    )
+
+
+def files_by_part(answers: Answers) -> dict[str, tuple[str, str, list[Path]]]:
+    """For each role: the part's name, its digest and its files. No correction changes any."""
+    encoder, own = answers.encoder, answers.output
+    model = answers.collection.output(answers.model_version, "assignments")
+    names = (MODEL_FILE, REFERENCES_FILE, MEMBERS_FILE)
+    parts = {
+        role: (
+            f"tables-{version.number}",
+            output.fingerprint,
+            [output.path / name for name in names if name in output.files],
+        )
+        for role, version, output in (
+            ("model", answers.model_version, model),
+            ("members", answers.version, own),
+        )
+    }
+    return {
+        "encoder": ("encoder", encoder.spec.fingerprint, encoder_files(encoder.folder)),
+        **parts,
+    }
+
+
+def save_changes(folder: Path, answers: Answers, parts: dict[str, str]) -> None:
+    """All that a model version holds itself: where its parts are, and what corrections changed."""
+    model = PublishedModel.of(answers)
+    stored = {
+        MEMBERS_FILE: answers.output.table("members"),
+        REFERENCES_FILE: answers.collection.output(answers.model_version, "assignments").table(
+            "references"
+        ),
+    }
+    folder.mkdir()
+    for name, corrected in {MEMBERS_FILE: model.members, REFERENCES_FILE: model.references}.items():
+        columns = corrected.columns.intersection(["cluster", "confidence"])
+        differs = (corrected[columns] != stored[name][columns]).any(axis=1).to_numpy()
+        save_table(corrected[columns].reset_index(drop=True)[differs], folder / name)
+    write_json(folder / "names.json", model.names)
+    write_json(folder / PARTS_FILE, parts)
+
 
 def _load_pyfunc(path: str) -> Assigner:
-    return Assigner(PublishedModel.load(Path(path)))
+    folder = Path(path)
+    names = {int(cluster): name for cluster, name in read_json(folder / "names.json").items()}
+    references, members = (
+        pd.read_parquet(folder / name) for name in (REFERENCES_FILE, MEMBERS_FILE)
+    )
+    if (ids := read_json(folder / PARTS_FILE)) is None:  # In format 1, a model holds all its files.
+        return Assigner(
+            PublishedModel(Encoder(folder), folder / MODEL_FILE, references, members, names)
+        )
+    fetched = {one: Path(download_artifacts(f"models:/{one}")) for one in set(ids.values())}
+    encoder, model, tables = (fetched[ids[role]] for role in ("encoder", "model", "members"))
+    references = _changed(model / REFERENCES_FILE, references)
+    members = _changed(tables / MEMBERS_FILE, members)
+    return Assigner(
+        PublishedModel(Encoder(encoder), model / MODEL_FILE, references, members, names)
+    )
+
+
+def _changed(path: Path, changes: pd.DataFrame) -> pd.DataFrame:
+    table = pd.read_parquet(path)
+    for name in changes:
+        table.iloc[changes.index, table.columns.get_loc(name)] = changes[name].to_numpy()
+    return table

@@ -4,3 +4,4 @@ import dagster as dg
 
 COLLECTIONS = "collections"
 collections = dg.DynamicPartitionsDefinition(name=COLLECTIONS)
+PARTITION_TAG = "dagster/partition"

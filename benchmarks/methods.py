@@ -32,7 +32,7 @@ def main() -> None:
     parser.add_argument("--set", default="cifar10-test")
     options = parser.parse_args()
     data, started, rows = embedded(options.set), time.process_time(), []
-    hood = Neighborhood.of(data.vectors, data.originals)
+    neighborhood = Neighborhood.of(data.vectors, data.originals)
     neighbor_seconds = time.process_time() - started
     for name in options.methods:
         for seed in range(options.seeds):
@@ -41,9 +41,9 @@ def main() -> None:
                 labels, agreement = plain_kmeans(data.vectors, data.n_classes, seed), 1.0
             else:
                 chosen = {"source": "", "n_clusters": data.n_classes, "method": name, "seed": seed}
-                found = find_clusters(hood, validated(chosen))
-                labels = found.labels[hood.node_of]
-                agreement = np.mean(found.head.predict(hood.points) == found.labels)
+                found = find_clusters(neighborhood, validated(chosen))
+                labels = found.labels[neighborhood.node_of]
+                agreement = np.mean(found.head.predict(neighborhood.points) == found.labels)
                 started -= neighbor_seconds
             measured = {
                 "linear head agrees": 100 * agreement,

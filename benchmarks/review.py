@@ -23,12 +23,12 @@ from benchmarks.browser import chromium, review_server
 from benchmarks.sets import set_file
 from covey.ops.encoders.choice import ready_encoder
 from covey.ops.encoders.embedding import Encoder
+from covey.ops.encoders.vectors import Embedded
 from covey.ops.images.decode import SKETCH_LENGTH
 from covey.ops.images.entries import content_hash
 from covey.ops.settings import Settings
 from covey.ops.store.collection import Collection
 from covey.ops.store.home import home
-from covey.ops.store.vectors import Embedded
 
 SIZES = (1_000, 100_000)
 CLUSTERS = 200

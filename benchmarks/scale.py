@@ -18,8 +18,8 @@ from benchmarks.processes import timed_process
 from benchmarks.sets import embedded
 from benchmarks.tables import markdown
 from covey.ops.clustering.metrics import accuracy
+from covey.ops.encoders.vectors import list_column
 from covey.ops.store.collection import Collection
-from covey.ops.store.vectors import list_column
 
 ROWS_AT_ONCE = 20_000
 

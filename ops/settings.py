@@ -1,6 +1,7 @@
 """A collection's settings: one validated object, whichever front door it came through."""
 
 import difflib
+import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
@@ -20,9 +21,10 @@ from pydantic import (
 )
 
 from covey.ops.errors import InputError
-from covey.ops.methods.tuning import TUNINGS, Decay, Optimizer
+from covey.ops.tuning import TUNINGS, Decay, Optimizer
 
 DINOV2 = "vit_small_patch14_dinov2.lvd142m"
+HUB_PREFIXES = ("hf-hub:", "hf_hub:")
 MAX_CLUSTERS = 2000
 TRAINED_ENCODERS = ("simclr", "swav", "sela", "deepcluster", "scratch")
 MethodName = Literal["scan", "kmeans", "spice", "cc", "pica", "dccm", "dec", "dcn"]
@@ -89,37 +91,92 @@ def _tuning(value: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
     return checked
 
 
-class Settings(BaseModel, frozen=True, extra="forbid"):
+class Group(BaseModel, frozen=True, extra="forbid"):
+    """The settings of one stage. It is given no others, and these are part of its fingerprint."""
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _forgive_case_and_spaces(cls, value: Any, info: ValidationInfo) -> Any:
+        kind = cls.model_fields[str(info.field_name)].annotation
+        if get_origin(kind) is Literal:
+            return as_choice(value, get_args(kind))
+        return as_choice(value, TRAINED_ENCODERS) if info.field_name == "encoder" else value
+
+    def in_effect(self) -> dict[str, Any]:
+        """Those that matter, given the rest. A method's options are under `tuning.METHOD`."""
+        return self.model_dump()
+
+
+class SourceSettings(Group, frozen=True):
     source: str = Field(
         description="A folder, a .parquet or .csv file, or the name of a torchvision data set."
     )
+    labels: str | None = Field(
+        None, description="A column of true labels, or folders. They only score the result."
+    )
+
+
+class Tuned(Group, frozen=True):
+    seed: int = Field(0, ge=0, lt=2**31, description="The same seed gives the same result.")
+    tuning: Annotated[dict[str, dict[str, Any]], AfterValidator(_tuning)] = Field(
+        {}, description="Options by method, such as {cc: {epochs: 1000, batch_size: 256}}."
+    )
+
+    def tuned(self, name: str) -> Any:
+        """The options of a method, as its class in `TUNINGS`."""
+        return TUNINGS[name](**self.tuning.get(name, {}))
+
+    def _training(self, *methods: str) -> dict[str, Any]:
+        tunings = {
+            f"tuning.{name}": self.tuning.get(name, {}) for name in methods if name in TUNINGS
+        }
+        return {"seed": self.seed, **tunings}
+
+
+class ClusterSettings(Tuned, frozen=True):
     n_clusters: Annotated[int | Literal["auto"], BeforeValidator(_cluster_count)] = Field(
         "auto", description="The number of clusters, or auto to let covey choose it."
     )
+    method: MethodName = Field("scan", description="How first clusters are found.")
+    sizes: Literal["any", "equal"] = Field(
+        "any", description="equal gives textbook SCAN, which assumes clusters of one size."
+    )
+
+    def in_effect(self) -> dict[str, Any]:
+        used: dict[str, Any] = {"n_clusters": self.n_clusters, "method": self.method}
+        if self.method == "scan":
+            used["sizes"] = self.sizes
+        start = ["autoencoder"] if self.method in ("dec", "dcn") else []
+        return used | self._training(self.method, *start)
+
+
+class NetworkSettings(Tuned, frozen=True):
+    """What the two stages that can train on pixels share."""
+
     encoder: str = Field(
         DINOV2,
         description="A timm model name or a folder with a covey encoder; simclr, swav, sela or "
         "deepcluster to train one; or scratch for a new network that the method trains.",
     )
-    method: MethodName = Field("scan", description="How first clusters are found.")
-    train_on: Literal["embeddings", "pixels"] = Field(
-        "embeddings", description="pixels has the method and the retraining train the network."
-    )
-    sizes: Literal["any", "equal"] = Field(
-        "any", description="equal gives textbook SCAN, which assumes clusters of one size."
-    )
-    retraining: Literal["fixmatch", "self-labelling", "none"] = Field(
-        "fixmatch",
-        description="SPICE's FixMatch, SCAN's self-labelling, or none to keep the first clusters.",
-    )
     preset: Literal["fast", "default", "best"] = Field(
         "default",
         description="fast embeds smaller images. best embeds larger ones and retrains the network.",
     )
-    labels: str | None = Field(
-        None, description="A column of true labels, or folders. They only score the result."
+    train_on: Literal["embeddings", "pixels"] = Field(
+        "embeddings", description="pixels has the method and the retraining train the network."
     )
-    seed: int = Field(0, ge=0, lt=2**31, description="The same seed gives the same result.")
+    keep_color: bool = Field(False, description="Train without changing hue or saturation.")
+    keep_orientation: bool = Field(False, description="Train without mirroring images.")
+
+    @property
+    def on_pixels(self) -> bool:
+        return self.train_on == "pixels" or self.encoder == "scratch"
+
+    def _augmentation(self) -> dict[str, Any]:
+        return self.model_dump(include={"preset", "keep_color", "keep_orientation"})
+
+
+class EncoderSettings(NetworkSettings, ClusterSettings, frozen=True):
     image_size: int | None = Field(
         None, ge=8, le=1024, description="The encoder's input in pixels a side, if not the usual."
     )
@@ -133,11 +190,50 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
         "auto", description="What trains from scratch. auto is resnet18 on a GPU, else small-cnn."
     )
     sobel: bool = Field(False, description="A network trained from scratch sees only gray edges.")
-    tuning: Annotated[dict[str, dict[str, Any]], AfterValidator(_tuning)] = Field(
-        {}, description="Options by method, such as {cc: {epochs: 1000, batch_size: 256}}."
+
+    @property
+    def method_trains_network(self) -> bool:
+        return self.on_pixels and self.method != "kmeans"
+
+    def in_effect(self) -> dict[str, Any]:
+        names, training = {"encoder", "train_on"}, dict[str, Any]()
+        if not is_local(self.encoder):
+            names |= {"image_size"}
+            if "dinov2" in self.encoder and self.image_size is None:
+                names |= {"preset"}
+        if self.encoder in TRAINED_ENCODERS:
+            names |= {"start_from"} if self.start_from else {"start_from", "network", "sobel"}
+            names |= set() if self.encoder == "scratch" else {"epochs"}
+            training |= self._augmentation() | self._training(self.encoder)
+        if self.on_pixels:
+            names |= {"method"}
+        if self.method_trains_network:
+            training |= self._augmentation() | ClusterSettings.in_effect(self)
+        return self.model_dump(include=names) | training
+
+
+class RetrainingSettings(NetworkSettings, frozen=True):
+    retraining: Literal["fixmatch", "self-labelling", "none"] = Field(
+        "fixmatch",
+        description="SPICE's FixMatch, SCAN's self-labelling, or none to keep the first clusters.",
     )
-    keep_color: bool = Field(False, description="Train without changing hue or saturation.")
-    keep_orientation: bool = Field(False, description="Train without mirroring images.")
+
+    @property
+    def retrains_network(self) -> bool:
+        return self.on_pixels or self.preset == "best"
+
+    def in_effect(self) -> dict[str, Any]:
+        used: dict[str, Any] = {"retraining": self.retraining}
+        if self.retraining != "none":
+            used |= self._training(self.retraining)
+            if self.retrains_network:
+                used |= self.model_dump(include={"encoder", "train_on"}) | self._augmentation()
+        return used
+
+
+class OperatingSettings(Group, frozen=True):
+    """When and where work is done. No stage is given these."""
+
     schedule: Annotated[str | None, AfterValidator(_cron)] = Field(
         None, description="A cron expression, in local time, on which to re-cluster."
     )
@@ -147,13 +243,13 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     )
     ray_gpus: int = Field(0, ge=0, description="How many of its GPUs to use. 0 uses its CPUs.")
 
-    @field_validator("*", mode="before")
-    @classmethod
-    def _forgive_case_and_spaces(cls, value: Any, info: ValidationInfo) -> Any:
-        kind = cls.model_fields[str(info.field_name)].annotation
-        if get_origin(kind) is Literal:
-            return as_choice(value, get_args(kind))
-        return as_choice(value, TRAINED_ENCODERS) if info.field_name == "encoder" else value
+
+SHAPING: tuple[type[Group], ...] = (EncoderSettings, ClusterSettings, RetrainingSettings)
+SHAPING_NAMES = {name for group in SHAPING for name in group.model_fields}
+
+
+class Settings(OperatingSettings, RetrainingSettings, EncoderSettings, SourceSettings, frozen=True):
+    """All the groups. A new setting goes in the group of the stage that reads it."""
 
     @model_validator(mode="after")
     def _training_settings_need_training(self) -> Settings:
@@ -171,23 +267,42 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
             raise ValueError("training a method on pixels needs -k with a number from 2 up")
         return self
 
-    @property
-    def on_pixels(self) -> bool:
-        return self.train_on == "pixels" or self.encoder == "scratch"
-
-    @property
-    def method_trains_network(self) -> bool:
-        return self.on_pixels and self.method != "kmeans"
-
-    def tuned(self, name: str) -> Any:
-        """The options of a method, as its class in `TUNINGS`."""
-        return TUNINGS[name](**self.tuning.get(name, {}))
+    def only[Some: Group](self, group: type[Some]) -> Some:
+        """One stage's settings. Any that have no effect on it are at their defaults."""
+        return group(
+            **_nested(group.in_effect(group(**self.model_dump(include=set(group.model_fields)))))
+        )
 
     def shaping(self) -> dict[str, Any]:
-        """The settings that can change which cluster an image gets."""
-        return self.model_dump(
-            exclude={"source", "labels", "schedule", "watch", "ray_address", "ray_gpus"}
-        )
+        """The settings that decide which cluster an image gets."""
+        return {
+            name: value for group in SHAPING for name, value in self.only(group).in_effect().items()
+        }
+
+    def updated(self, used: Mapping[str, Any]) -> Settings:
+        """With values in the form that `in_effect` gives."""
+        return validated(_nested(flattened(self.model_dump()) | dict(used)))
+
+
+def flattened(values: Mapping[str, Any]) -> dict[str, Any]:
+    tunings = {f"tuning.{name}": options for name, options in (values.get("tuning") or {}).items()}
+    return {name: value for name, value in values.items() if name != "tuning"} | tunings
+
+
+def _nested(flat: Mapping[str, Any]) -> dict[str, Any]:
+    values = {name: value for name, value in flat.items() if "." not in name}
+    tuning = {
+        name.partition(".")[2]: value for name, value in flat.items() if "." in name and value
+    }
+    return values | {"tuning": tuning} if tuning else values
+
+
+def is_local(encoder: str) -> bool:
+    return (os.sep in encoder or "/" in encoder) and not is_on_hub(encoder)
+
+
+def is_on_hub(encoder: str) -> bool:
+    return encoder.lower().startswith(HUB_PREFIXES)
 
 
 def validated(values: Mapping[str, Any]) -> Settings:

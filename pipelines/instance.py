@@ -3,10 +3,12 @@
 import os
 from pathlib import Path
 
-from covey.ops.store.files import replacing
-from covey.ops.store.home import home
+import dagster as dg
 
-DEFAULT_CONFIG = """\
+from covey.ops.store.files import replacing
+from covey.ops.store.home import home, lock
+
+FORMAT_1_CONFIG = """\
 telemetry:
   enabled: false
 nux:
@@ -17,12 +19,32 @@ retention:
   sensor:
     purge_after_days: {skipped: 1}
 """
+DEFAULT_CONFIG = f"""{FORMAT_1_CONFIG}\
+run_monitoring:
+  enabled: true
+  start_timeout_seconds: 600
+  poll_interval_seconds: 30
+"""
+# Capturing would put a pipe between the progress bars and the terminal.
+NO_CAPTURE = {
+    "compute_logs": {
+        "module": "dagster._core.storage.noop_compute_log_manager",
+        "class": "NoOpComputeLogManager",
+    }
+}
 
 
 def dagster_home() -> Path:
     """DAGSTER_HOME, else a folder in covey's home. A user's own dagster.yaml is left alone."""
     path = Path(os.environ.get("DAGSTER_HOME") or home() / "dagster").expanduser().resolve()
-    if not (path / "dagster.yaml").exists():
-        with replacing(path / "dagster.yaml") as partial:
+    config = path / "dagster.yaml"
+    if not config.exists() or config.read_bytes() == FORMAT_1_CONFIG.encode():
+        with replacing(config) as partial:
             partial.write_text(DEFAULT_CONFIG, encoding="utf-8")
     return path
+
+
+def open_instance() -> dg.DagsterInstance:
+    # Two processes that create its databases together can crash each other.
+    with lock("dagster"):
+        return dg.DagsterInstance.local_temp(str(dagster_home()), overrides=NO_CAPTURE)

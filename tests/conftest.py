@@ -18,11 +18,11 @@ from tests.samples import write_encoder
 def empty_home(tmp_path_factory):
     """A home whose Dagster and MLflow databases exist already, since making them is slow."""
     from covey.assets.mlflow_client import connect
-    from covey.pipelines.launch import open_instance
+    from covey.pipelines.instance import open_instance
 
     path = tmp_path_factory.mktemp("empty-home")
     with pytest.MonkeyPatch.context() as patch:
-        _use_home(patch, path)
+        use_home(patch, path)
         connect()
         open_instance().dispose()
     return path
@@ -31,7 +31,7 @@ def empty_home(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def bare_home(tmp_path, monkeypatch):
     """No test may touch the real home."""
-    _use_home(monkeypatch, tmp_path / "home")
+    use_home(monkeypatch, tmp_path / "home")
     return tmp_path / "home"
 
 
@@ -96,7 +96,7 @@ def page():
         browser.close()
 
 
-def _use_home(patch, path):
+def use_home(patch, path):
     patch.setenv("COVEY_HOME", str(path))
     for name in ("DAGSTER_HOME", "MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
         patch.delenv(name, raising=False)

@@ -27,6 +27,14 @@ def vector_table(sizes, seed=0, **options):
     return pd.DataFrame({"path": paths, "embedding": list(vectors), "label": classes})
 
 
+def flood():
+    """Four groups of one family, and three much larger ones beside which those four are one."""
+    ours = vector_table([30, 30, 30, 30, 0, 0, 0])
+    family = np.float32(2 * np.random.default_rng(0).standard_normal(64))
+    strangers = vector_table([0, 0, 0, 0, 120, 120, 120], 1)
+    return ours.assign(embedding=list(np.stack(ours["embedding"]) + family)), strangers
+
+
 def write_vectors(path, *tables):
     pd.concat(tables).to_parquet(path, index=False)
     return path

@@ -20,12 +20,12 @@ def loose_groups(sizes, spread=1.2, seed=0):
     return groups(sizes, seed, dimensions=256, spread=spread)
 
 
-def hood_of(vectors):
+def neighborhood_of(vectors):
     return Neighborhood.of(vectors)
 
 
 def found(vectors):
-    return natural_partition(hood_of(vectors), seed=0)
+    return natural_partition(neighborhood_of(vectors), seed=0)
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_a_rare_group_gets_its_own_cluster(sizes):
 def test_groups_that_a_sample_scattered_are_gathered():
     vectors, classes = loose_groups([200, 200, 6, 5], spread=1)
     scattered = np.where(classes < 2, classes, np.arange(len(classes)) % 2)
-    gathered = with_missed_groups(hood_of(vectors), scattered, share=0.2)
+    gathered = with_missed_groups(neighborhood_of(vectors), scattered, share=0.2)
 
     assert adjusted_rand_score(classes, gathered) == 1
 
@@ -85,15 +85,15 @@ def test_equal_vectors_of_different_images_are_grouped():
     classes = np.arange(120) % 3
     vectors = np.eye(40, dtype=np.float32)[classes]
     space = Space.around(vectors)
-    hood = Neighborhood.around(space, Centered(space, vectors, np.arange(120)))
+    neighborhood = Neighborhood.around(space, Centered(space, vectors, np.arange(120)))
 
-    assert adjusted_rand_score(classes, natural_partition(hood, seed=0)) == 1
+    assert adjusted_rand_score(classes, natural_partition(neighborhood, seed=0)) == 1
 
 
 def test_a_cloud_on_a_plane_has_no_gaps():
-    hood = hood_of(np.random.default_rng(0).uniform(size=(600, 2)))
+    neighborhood = neighborhood_of(np.random.default_rng(0).uniform(size=(600, 2)))
 
-    assert not cut_at_gaps(hood, np.zeros(len(hood), int)).any()
+    assert not cut_at_gaps(neighborhood, np.zeros(len(neighborhood), int)).any()
 
 
 def test_the_silhouette_is_the_usual_one():

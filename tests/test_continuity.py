@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 import covey
 from covey.assets.mlflow_client import connect
 from covey.ops.clustering.neighborhood import Neighborhood
-from covey.ops.curation.continuity import Earlier, reason_to_hold_back
-from covey.ops.curation.corrections import Wishes
+from covey.ops.curation.continuity import PreviousClusters, reason_to_hold_back
+from covey.ops.curation.corrections import Decisions
 from covey.ops.curation.matching import Changes, inherited_ids
 from covey.ops.images import arrivals
 from covey.ops.store.collection import Collection
 from covey.pipelines.launch import launch
-from tests.samples import groups, photo, vector_table, write_photos, write_vectors
+from tests.samples import flood, groups, photo, vector_table, write_photos, write_vectors
 
 
 def clusters(result):
@@ -75,15 +75,15 @@ def test_ids_are_never_reused(home, tmp_path):
     assert set(clusters(with_other)) == {0, 1, 3}
 
 
-def test_a_flood_that_collapses_the_clusters_is_held_back(cli, tmp_path):
-    def table(sizes, seed, family):
-        made = vector_table(sizes, seed)
-        return made.assign(embedding=list(np.stack(made["embedding"]) + np.float32(family)))
-
-    ours = table([30, 30, 30, 30, 0, 0, 0], 0, 2 * np.random.default_rng(0).standard_normal(64))
-    source = write_vectors(tmp_path / "v.parquet", ours)
-    before = clusters(covey.run(source, 4))
-    write_vectors(source, ours, table([0, 0, 0, 0, 120, 120, 120], 1, 0))
+@pytest.mark.parametrize("moved", [False, True])
+def test_a_flood_that_collapses_the_clusters_is_held_back(cli, tmp_path, moved):
+    ours, strangers = flood()
+    covey.run(source := write_vectors(tmp_path / "v.parquet", ours), 4)
+    if moved:
+        first = covey.Curator("v").assignments.iloc[0]
+        covey.Curator("v").move(first["path"], to=(first["cluster"] + 1) % 4)
+    before = clusters(covey.Curator("v"))
+    write_vectors(source, ours, strangers)
 
     printed = cli("run", source, "--out", tmp_path / "out.parquet")
 
@@ -93,16 +93,19 @@ def test_a_flood_that_collapses_the_clusters_is_held_back(cli, tmp_path):
     assert set(held["status"].drop(before.index)) == {"unknown"}
     again = covey.run(source)
     assert again.version == champion_version("v") == 2 and "held back" in again.warnings[0]
-    assert clusters(covey.run(source, retrain=True))[before.index].nunique() == 1
+    assert clusters(covey.run(source, retrain=True))[before.index].nunique() == 1 + moved
 
 
 def test_a_clearly_worse_partition_is_held_back():
     vectors, classes = groups([60, 60, 60])
-    hood, earlier = Neighborhood.of(vectors), Earlier(classes, np.zeros(180, bool), Wishes())
+    neighborhood, earlier = (
+        Neighborhood.of(vectors),
+        PreviousClusters(classes, np.zeros(180, bool), Decisions()),
+    )
     muddled = np.where(np.arange(180) % 5 == 0, (classes + 1) % 3, classes)
 
-    assert reason_to_hold_back(hood, classes, earlier) == ""
-    assert "label-free score" in reason_to_hold_back(hood, muddled, earlier)
+    assert reason_to_hold_back(neighborhood, classes, earlier) == ""
+    assert "label-free score" in reason_to_hold_back(neighborhood, muddled, earlier)
 
 
 @pytest.mark.parametrize("left", [0, 5])
@@ -207,12 +210,12 @@ def test_joining_the_parts_of_a_group_that_k_had_cut_up_is_no_collapse(home, tmp
 def test_a_failed_run_restores_its_settings_but_not_over_a_new_schedule(cli, tmp_path, monkeypatch):
     covey.run(write_vectors(tmp_path / "v.parquet", vector_table([20, 20])), 2)
 
-    def schedule_then_fail(run):
+    def schedule_then_fail(*arguments, **options):
         cli("schedule", "v", "0 3 * * *")
         raise RuntimeError
 
     with monkeypatch.context() as patch, pytest.raises(RuntimeError):
-        patch.setattr("covey.ops.stages.neighbors.build", schedule_then_fail)
+        patch.setattr("covey.ops.stages.clusters.cluster_images", schedule_then_fail)
         covey.run(name="v", n_clusters=3)
 
     assert (Collection("v").settings.n_clusters, Collection("v").settings.schedule) == (

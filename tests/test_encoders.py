@@ -11,6 +11,7 @@ from PIL import Image
 from sklearn.datasets import load_sample_image
 from timm.data import create_transform, resolve_model_data_config
 
+from covey.ops.clustering.network_retraining import trainable
 from covey.ops.encoders import networks
 from covey.ops.encoders.choice import ready_encoder
 from covey.ops.encoders.embedding import Encoder
@@ -18,14 +19,12 @@ from covey.ops.encoders.networks import SMALL_CNN, Backbone, untrained
 from covey.ops.encoders.pretrained import cached_encoder
 from covey.ops.encoders.probes import agreement
 from covey.ops.encoders.quantizing import save_in_fewest_bits
-from covey.ops.encoders.retraining import trainable
 from covey.ops.encoders.spec import SPEC_FILE, EncoderSpec
 from covey.ops.errors import InputError
 from covey.ops.images.crop import Crop
 from covey.ops.images.given import GivenImages
 from covey.ops.settings import DINOV2, Settings
 from covey.ops.stages.start import updated_settings
-from covey.ops.store.collection import Collection
 from covey.ops.store.outputs import build_once
 from covey.ops.training.loop import seeded
 
@@ -63,7 +62,7 @@ def test_a_hub_model_that_8_bits_would_spoil_gives_timms_vectors(data, monkeypat
     transform, pictures = create_transform(**resolve_model_data_config(network)), parts_of_photos()
     with torch.no_grad():
         exact = network(torch.stack([transform(picture) for picture in pictures])).numpy()
-    settings = updated_settings(Collection("new"), {"source": data, "encoder": FRAGILE})
+    settings = updated_settings(None, {"source": data, "encoder": FRAGILE})
 
     encoder = Encoder(ready_encoder(settings))
 

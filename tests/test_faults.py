@@ -16,11 +16,10 @@ import pytest
 import covey
 from covey.assets.mlflow_client import connect
 from covey.cli import main
-from covey.ops.stages.run import STAGES
 from covey.ops.store import outputs
 from covey.ops.store.collection import Collection
 from covey.ops.store.files import write_json
-from covey.pipelines.launch import open_instance
+from covey.pipelines.instance import open_instance
 from tests.samples import photo, vector_table, write_photos, write_vectors
 
 # Children of a process that has the libraries loaded start in a moment.
@@ -32,6 +31,10 @@ FORKS.set_forkserver_preload(
         "covey.ops.clustering.first_clusters",
         "torch._dynamo",
     ]
+)
+STORED = (
+    *("images", "encoder", "embeddings", "neighbors", "clusters", "pseudo_labels", "classifier"),
+    *("assignments", "report"),
 )
 OFFLINE = """
 import socket, sys
@@ -87,7 +90,7 @@ def test_a_kill_in_each_stage_publishes_nothing_partial_and_loses_no_finished_wo
 ):
     photos = write_photos(tmp_path / "photos")
 
-    for stage in STAGES:
+    for stage in STORED:
         status, errors = signalled(
             home, stage, signal.SIGKILL, "run", photos, "-k", 3, "--encoder", encoder
         )
@@ -96,7 +99,9 @@ def test_a_kill_in_each_stage_publishes_nothing_partial_and_loses_no_finished_wo
         assert (Collection("photos").published is None) == (stage != "report")
     result = covey.run(photos)
 
-    assert [stage for stage, facts in result.stages.items() if not facts["reused"]] == ["report"]
+    assert [stage for stage, facts in result.stages.items() if facts.get("reused") is False] == [
+        "report"
+    ]
     assert result.assignments["cluster"].value_counts().to_dict() == {0: 20, 1: 20, 2: 20}
     assert result.version == 1 and not open_runs() and not list(home.rglob(".partial-*"))
 
@@ -110,7 +115,9 @@ def test_ctrl_c_closes_the_runs_and_keeps_the_vectors(home, encoder, tmp_path):
 
     assert status == 1 and errors.startswith("covey: Interrupted")
     assert not open_runs() and not list(home.rglob(".partial-*"))
-    assert covey.run(photos).stages["embeddings"]["newly_embedded"] == 0
+    with open_instance() as instance:
+        assert [run.status for run in instance.get_runs()] == [dg.DagsterRunStatus.CANCELED]
+    assert covey.run(photos, encoder=encoder).stages["embeddings"]["newly_embedded"] == 0
 
 
 @pytest.mark.parametrize("kilobytes", [1, 2000])
@@ -150,7 +157,7 @@ def test_damaged_cached_files_are_made_again(home, encoder, tmp_path, arrivals):
     cached = [
         *home.glob("vectors/*/*"),
         home / "collections/photos/scan.parquet",
-        home / "collections/photos/latest.json",
+        home / "collections/photos/pictures.parquet",
     ]
     cached += [
         path for path in stages.glob("*/*/*") if not path.is_relative_to(stages / "assignments")

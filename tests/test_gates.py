@@ -5,8 +5,8 @@ import pytest
 
 from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.clustering.retraining import idleness, rejection
-from covey.ops.curation.continuity import Earlier, reason_to_hold_back
-from covey.ops.curation.corrections import Wishes
+from covey.ops.curation.continuity import PreviousClusters, reason_to_hold_back
+from covey.ops.curation.corrections import Decisions
 from covey.ops.curation.matching import inherited_ids
 from tests.samples import groups
 
@@ -14,7 +14,7 @@ from tests.samples import groups
 def situation(sizes, published=lambda classes: classes):
     """Clear groups, their true labels, and a past in which they were `published` so."""
     vectors, classes = groups(sizes, dimensions=16, spread=0.5)
-    earlier = Earlier(published(classes), np.zeros(len(classes), bool), Wishes())
+    earlier = PreviousClusters(published(classes), np.zeros(len(classes), bool), Decisions())
     return Neighborhood.of(vectors), classes, earlier
 
 
@@ -33,63 +33,63 @@ def test_retraining_is_idle_only_if_it_never_taught_a_cluster(curves, is_idle):
 
 @pytest.mark.parametrize("left, reason", [(10, ""), (9, "lost 1 of 3 clusters")])
 def test_a_cluster_is_lost_below_a_quarter_of_its_size(left, reason):
-    hood, classes, _ = situation([40, 40, 40])
+    neighborhood, classes, _ = situation([40, 40, 40])
 
-    assert rejection(hood, classes, with_strays(classes, 40 - left), scored=False) == reason
+    assert rejection(neighborhood, classes, with_strays(classes, 40 - left), scored=False) == reason
 
 
 def test_the_last_cluster_can_be_lost_too():
-    hood, classes, _ = situation([40, 40, 40])
+    neighborhood, classes, _ = situation([40, 40, 40])
 
-    assert rejection(hood, classes, classes % 2, scored=False) == "lost 1 of 3 clusters"
+    assert rejection(neighborhood, classes, classes % 2, scored=False) == "lost 1 of 3 clusters"
 
 
 def test_retraining_may_mend_a_partition_but_not_muddle_it():
-    hood, classes, _ = situation([600, 400, 100])
+    neighborhood, classes, _ = situation([600, 400, 100])
     muddled = with_strays(classes, 60)
 
-    assert rejection(hood, muddled, classes) == ""
-    assert rejection(hood, classes, with_strays(classes, 1)) == ""
-    assert rejection(hood, classes, muddled) == "made the label-free score worse"
+    assert rejection(neighborhood, muddled, classes) == ""
+    assert rejection(neighborhood, classes, with_strays(classes, 1)) == ""
+    assert rejection(neighborhood, classes, muddled) == "made the label-free score worse"
 
 
 def test_retraining_gains_nothing_by_evening_out_sizes():
-    hood, classes, _ = situation([80, 20, *[50] * 10])
+    neighborhood, classes, _ = situation([80, 20, *[50] * 10])
 
-    assert "worse" in rejection(hood, classes, with_strays(classes, 25))
+    assert "worse" in rejection(neighborhood, classes, with_strays(classes, 25))
 
 
 def test_a_collapse_is_held_back_even_if_new_images_make_up_for_it():
-    hood, classes, earlier = situation([30] * 10, lambda c: np.where(c < 4, c, -1))
-    reason = reason_to_hold_back(hood, np.where(classes < 4, 0, classes), earlier)
+    neighborhood, classes, earlier = situation([30] * 10, lambda c: np.where(c < 4, c, -1))
+    reason = reason_to_hold_back(neighborhood, np.where(classes < 4, 0, classes), earlier)
 
     assert reason == "it packs the earlier images into about 1 cluster(s), from 4"
 
 
 def test_fewer_earlier_clusters_are_no_collapse_while_most_remain():
-    hood, classes, earlier = situation([30] * 10, lambda c: np.where(c < 4, c, -1))
+    neighborhood, classes, earlier = situation([30] * 10, lambda c: np.where(c < 4, c, -1))
 
-    assert reason_to_hold_back(hood, np.maximum(classes, 1), earlier) == ""
+    assert reason_to_hold_back(neighborhood, np.maximum(classes, 1), earlier) == ""
 
 
 def test_joining_the_parts_of_groups_is_no_collapse():
-    hood, classes, earlier = situation([60, 60], lambda c: 3 * c + np.arange(120) % 3)
+    neighborhood, classes, earlier = situation([60, 60], lambda c: 3 * c + np.arange(120) % 3)
 
-    assert reason_to_hold_back(hood, classes, earlier) == ""
+    assert reason_to_hold_back(neighborhood, classes, earlier) == ""
 
 
 @pytest.mark.parametrize("strays, is_held", [(0, False), (1, False), (30, True)])
 def test_only_a_clearly_worse_score_is_held_back(strays, is_held):
-    hood, classes, earlier = situation([100, 100, 100])
-    reason = reason_to_hold_back(hood, with_strays(classes, strays), earlier)
+    neighborhood, classes, earlier = situation([100, 100, 100])
+    reason = reason_to_hold_back(neighborhood, with_strays(classes, strays), earlier)
 
     assert reason.startswith("its label-free score") if is_held else reason == ""
 
 
 def test_nothing_is_held_back_without_earlier_images():
-    hood, classes, earlier = situation([30, 30], lambda c: np.full_like(c, -1))
+    neighborhood, classes, earlier = situation([30, 30], lambda c: np.full_like(c, -1))
 
-    assert reason_to_hold_back(hood, np.zeros_like(classes), earlier) == ""
+    assert reason_to_hold_back(neighborhood, np.zeros_like(classes), earlier) == ""
 
 
 def inherited(shared, preferred=()):

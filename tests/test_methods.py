@@ -19,10 +19,10 @@ from covey.ops.methods.pica import pica_loss
 from covey.ops.methods.sela import transport_plan
 from covey.ops.methods.self_labelling import confident_loss
 from covey.ops.methods.swav import SwAV, sinkhorn_codes
-from covey.ops.methods.tuning import SwAVTuning
 from covey.ops.settings import METHODS, validated
 from covey.ops.training.loop import Diverged, Schedule, seeded, train
 from covey.ops.training.views import VectorViews
+from covey.ops.tuning import SwAVTuning
 from tests.samples import groups
 
 CONFIGS = sorted((Path(__file__).parent.parent / "configs").glob("*.yaml"))

@@ -62,20 +62,25 @@ def test_a_large_collection_drops_its_copies_from_the_lists(as_if_large, monkeyp
     vectors = groups([500] * 4)[0]
     burst = vectors[7] + 0.005 * np.random.default_rng(1).standard_normal((40, 64))
 
-    hood = Neighborhood.of(space.halved_if_large(1e9 * np.r_[vectors, burst].astype(np.float32)))
+    neighborhood = Neighborhood.of(
+        space.halved_if_large(1e9 * np.r_[vectors, burst].astype(np.float32))
+    )
 
-    assert hood.rows.tolist() == list(range(2000)) and set(hood.node_of[2000:]) == {7}
-    assert search.recall(hood.centered[:], hood.plain_neighbors) > 0.95
-    true = search.exact_neighbors(hood.centered[:], np.array([7]), 10)[0]
-    assert hood.plain_neighbors[7].tolist() == true[0].tolist()
+    assert neighborhood.rows.tolist() == list(range(2000)) and set(neighborhood.node_of[2000:]) == {
+        7
+    }
+    assert search.recall(neighborhood.centered[:], neighborhood.plain_neighbors) > 0.95
+    true = search.exact_neighbors(neighborhood.centered[:], np.array([7]), 10)[0]
+    assert neighborhood.plain_neighbors[7].tolist() == true[0].tolist()
 
 
 def test_stretching_drops_the_directions_in_which_neighbors_differ():
     vectors, classes = groups([150] * 6, dimensions=128, spread=2.8)
-    hood = Neighborhood.of(vectors)
+    neighborhood = Neighborhood.of(vectors)
 
     plain, stretched = (
-        (classes[x] == classes[:, None]).mean() for x in (hood.plain_neighbors, hood.close(6))
+        (classes[x] == classes[:, None]).mean()
+        for x in (neighborhood.plain_neighbors, neighborhood.close(6))
     )
 
     assert stretched > plain + 0.05
@@ -85,10 +90,10 @@ def test_a_long_burst_counts_once():
     vectors = groups([100, 100])[0]
     burst = vectors[7] + 0.005 * np.random.default_rng(1).standard_normal((80, 64))
 
-    hood = Neighborhood.of(np.r_[vectors, burst.astype(np.float32)])
+    neighborhood = Neighborhood.of(np.r_[vectors, burst.astype(np.float32)])
 
-    assert hood.rows.tolist() == list(range(200))
-    assert set(hood.node_of[200:]) == {7}
+    assert neighborhood.rows.tolist() == list(range(200))
+    assert set(neighborhood.node_of[200:]) == {7}
 
 
 def test_a_slow_pan_does_not_chain_into_one_picture():
@@ -96,10 +101,10 @@ def test_a_slow_pan_does_not_chain_into_one_picture():
     pan = np.linspace(vectors[0], vectors[-1], 60)[1:-1]
     every = unit(np.r_[vectors, pan])
 
-    hood = Neighborhood.of(every)
+    neighborhood = Neighborhood.of(every)
 
-    assert len(hood) < len(every)
-    assert (every * every[hood.rows[hood.node_of]]).sum(axis=1).min() >= 0.99
+    assert len(neighborhood) < len(every)
+    assert (every * every[neighborhood.rows[neighborhood.node_of]]).sum(axis=1).min() >= 0.99
 
 
 @quick
@@ -119,8 +124,10 @@ def test_every_cluster_gets_pseudo_labels_however_unsure(seed, n_clusters, suren
 def test_equal_sizes_count_only_if_they_outlast_the_loss_that_made_them():
     def settled(sizes):
         vectors, classes = groups(sizes, spread=1.5)
-        hood, even = Neighborhood.of(vectors), np.arange(600) // 200
-        return _still_even(hood, {"head": even}, partition_score(hood, classes) - 0.2), classes
+        neighborhood, even = Neighborhood.of(vectors), np.arange(600) // 200
+        return _still_even(
+            neighborhood, {"head": even}, partition_score(neighborhood, classes) - 0.2
+        ), classes
 
     found, classes = settled([200, 200, 200])
 
@@ -130,9 +137,9 @@ def test_equal_sizes_count_only_if_they_outlast_the_loss_that_made_them():
 
 def test_the_gate_rejects_a_lost_cluster_and_a_worse_partition():
     vectors, classes = groups([100, 100, 20])
-    hood = Neighborhood.of(vectors)
+    neighborhood = Neighborhood.of(vectors)
     muddled = np.where(np.arange(220) % 4 == 0, (classes + 1) % 3, classes)
 
-    assert rejection(hood, classes, classes) == ""
-    assert rejection(hood, classes, np.minimum(classes, 1)) == "lost 1 of 3 clusters"
-    assert "worse" in rejection(hood, classes, muddled)
+    assert rejection(neighborhood, classes, classes) == ""
+    assert rejection(neighborhood, classes, np.minimum(classes, 1)) == "lost 1 of 3 clusters"
+    assert "worse" in rejection(neighborhood, classes, muddled)

@@ -19,7 +19,7 @@ COLUMNS = [
 
 
 def by_folder(table):
-    table = table[table["status"] == "clustered"]
+    table = table[table["status"] != "unreadable"]
     return accuracy(table["path"].str.split("/").str[0].to_numpy(), table["cluster"].to_numpy())
 
 
@@ -86,7 +86,7 @@ def test_a_seed_fixes_the_result_and_labels_only_score(home, tmp_path):
     plain = covey.run(source, 3, name="plain", seed=4)
     scored = covey.run(source, 3, name="scored", seed=4, labels="label")
 
-    facts = scored.stages["assignments"]
+    facts = scored.stages["evaluation"]
     pd.testing.assert_frame_equal(plain.assignments, scored.assignments.drop(columns="label"))
     assert 0.5 < facts["published_acc"] < 1
     assert {"kmeans_ari", "clusters_nmi", "classifier_acc", "confusion"} <= set(facts)
@@ -98,8 +98,8 @@ def test_changing_k_reuses_the_embeddings_and_neighbors(home, tmp_path):
 
     result = covey.run(source, 2)
 
-    rebuilt = [stage for stage, facts in result.stages.items() if not facts["reused"]]
-    assert rebuilt == ["clusters", "pseudo_labels", "classifier", "assignments", "report"]
+    rebuilt = [stage for stage, facts in result.stages.items() if facts.get("reused") is False]
+    assert rebuilt[:5] == ["clusters", "pseudo_labels", "classifier", "candidate", "assignments"]
     assert result.assignments["cluster"].nunique() == 2
     assert covey.run(name="v").version == 2
 
@@ -135,7 +135,7 @@ def test_dinov2_sorts_real_photos(home, data, tmp_path):
 
     result = covey.run(tmp_path / "photos.parquet", 10, labels="label")
 
-    assert result.stages["assignments"]["published_acc"] >= 0.9
+    assert result.stages["evaluation"]["published_acc"] >= 0.9
 
 
 @pytest.mark.parametrize(

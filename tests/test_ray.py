@@ -4,6 +4,7 @@ import signal
 import socket
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,17 +14,17 @@ from torch import nn
 
 import covey
 from covey.ops.distributed import embedding
-from covey.ops.distributed.training import train_anywhere
+from covey.ops.distributed.machines import machine_for
 from covey.ops.encoders.embedding import Encoder, joined
 from covey.ops.images.entries import distinct
 from covey.ops.images.sources import open_source
 from covey.ops.methods.swav import SwAV
-from covey.ops.methods.tuning import SwAVTuning
 from covey.ops.settings import Settings
 from covey.ops.training import loop
 from covey.ops.training.loop import Method, Schedule, seeded
 from covey.ops.training.sharing import require_same, workers
 from covey.ops.training.views import PixelViews
+from covey.ops.tuning import SwAVTuning
 from tests.ray_nodes import NODE, local_cluster
 from tests.samples import write_photos
 
@@ -50,7 +51,7 @@ def test_a_lost_node_costs_no_image_and_repeats_none(cluster, encoder, tmp_path,
 
     monkeypatch.setattr(embedding, "embed_on_cluster", losing_a_node)
     settings = Settings(source="", ray_address=cluster.address)
-    spread = Encoder(encoder).embed_new(source, images, settings)
+    spread = Encoder(encoder).embed_new(source, images, machine_for(settings))
     shards = pd.read_parquet(Encoder(encoder).store.path, columns=["image_id"])
     monkeypatch.setenv("COVEY_HOME", str(tmp_path / "other"))
     alone = Encoder(encoder).embed_new(source, images)
@@ -69,7 +70,7 @@ def test_a_node_with_a_gpu_embeds(cluster, encoder, tmp_path, monkeypatch):
     settings = Settings(source="", ray_address=cluster.address, ray_gpus=2)
     monkeypatch.chdir(encoder)  # The node has another working folder.
     try:
-        batches = list(embedding.embed_on_cluster(Encoder("."), source, images, settings))
+        batches = list(embedding.embed_on_cluster(Path("."), source, images, settings))
     finally:
         cluster.remove_node(node)
 
@@ -82,7 +83,9 @@ def test_a_node_without_the_mount_is_named(cluster, encoder, tmp_path):
     (tmp_path / "photos").rename(tmp_path / "elsewhere")
 
     with pytest.raises(covey.InputError, match="cannot see .*photos. Mount"):
-        Encoder(encoder).embed_new(source, images, Settings(source="", ray_address=cluster.address))
+        Encoder(encoder).embed_new(
+            source, images, machine_for(Settings(source="", ray_address=cluster.address))
+        )
 
 
 def test_two_workers_learn_what_one_process_does(cluster, tmp_path):
@@ -112,7 +115,9 @@ def test_two_workers_learn_what_one_process_does(cluster, tmp_path):
             method.backbone.weight.detach().clone(),
             Settings(source="", ray_address=address),
         )
-        curves = train_anywhere(settings, method, views, schedule, 0, tmp_path / f"{bool(address)}")
+        curves = machine_for(settings).train(
+            method, views, schedule, 0, tmp_path / f"{bool(address)}"
+        )
         return (
             curves["loss"],
             method.backbone.weight.detach().cpu() - start,
@@ -159,7 +164,7 @@ def test_training_resumes_with_the_node_that_is_left(cluster, tmp_path, capfd):
     settings = Settings(source="", ray_address=cluster.address)
     (thread := threading.Thread(target=lose_a_node)).start()
     try:
-        curves = train_anywhere(settings, method, views, schedule, 0, tmp_path / "checkpoint")
+        curves = machine_for(settings).train(method, views, schedule, 0, tmp_path / "checkpoint")
     finally:
         ended.set()
         thread.join()

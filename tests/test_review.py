@@ -6,7 +6,6 @@ import sys
 import threading
 import time
 
-import numpy as np
 import pandas as pd
 import pytest
 import requests
@@ -21,11 +20,12 @@ from covey.ops.curation.answers import Answers
 from covey.ops.report.record import notices
 from covey.ops.store.collection import Collection
 from covey.pipelines.launch import launch, open_instance
+from covey.review import worker
 from covey.review.reclustering import outcome_of
 from covey.review.routes import application
 from tests import messy
 from tests.messy import BLUE, GREEN, MARKUP, RED, cluster_of
-from tests.samples import photo, vector_table, write_photos, write_vectors
+from tests.samples import flood, photo, vector_table, write_photos, write_vectors
 
 clustered, photos, watched = messy.clustered, messy.photos, messy.watched
 
@@ -209,17 +209,13 @@ def test_a_failed_run_says_why(photos, served):
     assert activity["outcome"].startswith("The run failed. The source")
 
 
-def test_a_run_that_was_held_back_says_so_and_how_to_go_on(cli, tmp_path):
-    ours = vector_table([30, 30, 30, 30, 0, 0, 0])
-    family = np.float32(2 * np.random.default_rng(0).standard_normal(64))
-    ours["embedding"] = list(np.stack(ours["embedding"]) + family)
-    source = write_vectors(tmp_path / "given.parquet", ours)
-    covey.run(source, 4)
-    write_vectors(source, ours, vector_table([0, 0, 0, 0, 120, 120, 120], seed=1))
+def test_a_run_that_was_held_back_says_so_and_how_to_go_on(home, tmp_path):
+    ours, strangers = flood()
+    covey.run(source := write_vectors(tmp_path / "given.parquet", ours), 4)
+    write_vectors(source, ours, strangers)
 
-    printed = cli("run", "--name", "given")
+    outcome = outcome_of(worker.result_of(worker.start("recluster", "given").communicate()[0]))
 
-    outcome = outcome_of(printed.out, printed.err)
     assert outcome.startswith("given version 2") and "was held back: it packs" in outcome
     assert notices(Answers(Collection("given")))[-1].endswith("covey run --name given --retrain")
 

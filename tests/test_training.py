@@ -13,7 +13,6 @@ from covey.ops.images.sources import open_source
 from covey.ops.methods.autoencoder import Autoencoder
 from covey.ops.methods.dec import DEC
 from covey.ops.methods.simclr import SimCLR
-from covey.ops.methods.tuning import DECTuning, Tuning
 from covey.ops.settings import Settings
 from covey.ops.training import loop
 from covey.ops.training.augment import Augmentation
@@ -21,6 +20,7 @@ from covey.ops.training.budgets import PUBLISHED_RATE, tuned
 from covey.ops.training.loop import Diverged, Schedule, seeded, train
 from covey.ops.training.optimizer import Optimizer
 from covey.ops.training.views import PixelViews
+from covey.ops.tuning import DECTuning, Tuning
 from tests.samples import write_photos
 
 SCHEDULE = Schedule(epochs=4, steps_per_epoch=2, batch_size=8, learning_rate=1e-2)

@@ -11,7 +11,7 @@ from covey.ops.clustering.first_clusters import find_clusters
 from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.clustering.scoring import cluster_quality
 from covey.ops.errors import InputError
-from covey.ops.settings import Settings
+from covey.ops.settings import ClusterSettings
 from covey.ops.training.loop import Diverged
 
 
@@ -24,7 +24,7 @@ class Comparison:
 
 
 def compare_methods(
-    hood: Neighborhood, ids: pd.Index, settings: Settings, methods: list[str]
+    neighborhood: Neighborhood, ids: pd.Index, settings: ClusterSettings, methods: list[str]
 ) -> Comparison:
     """Each method's own result, before retraining. `ids` name the neighborhood's vectors."""
     rows: dict[str, dict[str, object]] = {}
@@ -32,16 +32,16 @@ def compare_methods(
     for method in methods:
         started = time.perf_counter()
         try:
-            found = find_clusters(hood, settings.model_copy(update={"method": method}))
+            found = find_clusters(neighborhood, settings.model_copy(update={"method": method}))
         except (Diverged, InputError) as error:  # Its stored batch_size may not suit this k.
             rows[method] = {"seconds": time.perf_counter() - started, "failure": str(error)}
             continue
         rows[method] = {
             "seconds": time.perf_counter() - started,
-            "quality": cluster_quality(hood, found.labels)[1],
+            "quality": cluster_quality(neighborhood, found.labels)[1],
             "score": found.facts["score"],
         }
-        labels[method] = found.labels[hood.node_of]
+        labels[method] = found.labels[neighborhood.node_of]
     agreement = labels.corr(adjusted_rand_score)
     columns = ["seconds", "quality", "score", "agreement", "failure"]
     table = pd.DataFrame.from_dict(rows, orient="index").reindex(columns=columns)

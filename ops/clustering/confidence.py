@@ -27,11 +27,11 @@ def confidence(
     return np.clip(np.sqrt(probability * (0.1 + 0.9 * agreement)) / remoteness**8, 0, 1)
 
 
-def node_confidence(hood: Neighborhood, labels: np.ndarray, head: Head) -> np.ndarray:
-    probability = head.probability_of(hood.points, labels)
+def node_confidence(neighborhood: Neighborhood, labels: np.ndarray, head: Head) -> np.ndarray:
+    probability = head.probability_of(neighborhood.points, labels)
     # A cluster of four cannot fill ten places, so only as many count as it could fill.
     places = np.clip(np.bincount(labels)[labels] - 1, 1, CLOSE_NEIGHBORS)
-    close = hood.plain_neighbors
+    close = neighborhood.plain_neighbors
     agreeing = (labels[close] == labels[:, None]).sum(axis=1) / np.minimum(places, close.shape[1])
-    familiar = familiarity(hood.plain_similarities)
+    familiar = familiarity(neighborhood.plain_similarities)
     return confidence(probability, np.minimum(agreeing, 1), familiar, least_familiarity(familiar))

@@ -11,18 +11,19 @@ from torch import nn
 from covey.ops.clustering.fitting import Fitted, fit_on_vectors
 from covey.ops.clustering.gaps import with_missed_groups
 from covey.ops.clustering.head import SHARPNESS, Head
+from covey.ops.clustering.layers import LinearHeads
 from covey.ops.clustering.levels import natural_partition
 from covey.ops.clustering.neighborhood import SAMPLE, Neighborhood, sample_with_each
 from covey.ops.clustering.occupancy import with_every_cluster
 from covey.ops.clustering.proposals import is_complete, kmeans, polished, ranked_proposals
 from covey.ops.clustering.scoring import SCORE_NOISE, partition_score
 from covey.ops.clustering.structure import has_structure
+from covey.ops.errors import InputError
 from covey.ops.methods.scan import Scan, scan_loss
 from covey.ops.parallel import threads_for
-from covey.ops.settings import Settings
+from covey.ops.settings import ClusterSettings
 from covey.ops.training.budgets import require_batch, tuned
 from covey.ops.training.checkpoints import Curves
-from covey.ops.training.layers import LinearHeads
 from covey.ops.training.loop import Schedule, train
 from covey.ops.training.views import VectorViews
 
@@ -40,33 +41,38 @@ class FirstClusters:
     weights: dict[str, np.ndarray] = field(default_factory=dict)  # Of a method's own layers.
 
 
-def find_clusters(hood: Neighborhood, settings: Settings) -> FirstClusters:
+def find_clusters(neighborhood: Neighborhood, settings: ClusterSettings) -> FirstClusters:
+    if settings.n_clusters != "auto" and settings.n_clusters > len(neighborhood):
+        raise InputError(
+            f"k is {settings.n_clusters}, but there are only n_samples={len(neighborhood)} "
+            "distinct images once near-copies count as one. Give a smaller k, or auto."
+        )
     # The other methods' networks are large enough to use every core.
     expected = 10 if settings.n_clusters == "auto" else settings.n_clusters
-    with threads_for(len(hood), expected) if settings.method == "scan" else nullcontext():
-        return _find_clusters(hood, settings)
+    with threads_for(len(neighborhood), expected) if settings.method == "scan" else nullcontext():
+        return _find_clusters(neighborhood, settings)
 
 
-def _find_clusters(hood: Neighborhood, settings: Settings) -> FirstClusters:
-    sample, nodes = hood.sample()
+def _find_clusters(neighborhood: Neighborhood, settings: ClusterSettings) -> FirstClusters:
+    sample, nodes = neighborhood.sample()
     if settings.n_clusters == "auto":
         proposals = [natural_partition(sample, settings.seed)]
     elif settings.method == "scan" or settings.n_clusters in (1, len(sample)):
         proposals = ranked_proposals(sample, settings.n_clusters, settings.seed)
     else:
-        return _by_method(hood, sample, nodes, settings.n_clusters, settings)
+        return _by_method(neighborhood, sample, nodes, settings.n_clusters, settings)
     n_clusters = int(proposals[0].max() + 1)
     heads: dict[str, Head] = {}
     curves: Curves = {}
     if 1 < n_clusters < len(sample):
         if settings.method != "scan":
-            return _by_method(hood, sample, nodes, n_clusters, settings)
+            return _by_method(neighborhood, sample, nodes, n_clusters, settings)
         heads, curves = _scan_heads(sample, proposals, settings)
     chosen, head, sample_labels = _choose(sample, heads, proposals, settings)
-    labels = head.predict(hood.points)
+    labels = head.predict(neighborhood.points)
     labels[nodes] = sample_labels
-    if settings.n_clusters == "auto" and sample is not hood:
-        head, labels = _with_missed_groups(hood, head, labels)
+    if settings.n_clusters == "auto" and sample is not neighborhood:
+        head, labels = _with_missed_groups(neighborhood, head, labels)
     facts = {
         "has_structure": _is_structured(sample, proposals[0], settings) or len(head) > n_clusters,
         "proposals": len(proposals),
@@ -78,89 +84,98 @@ def _find_clusters(hood: Neighborhood, settings: Settings) -> FirstClusters:
 
 
 def _with_missed_groups(
-    hood: Neighborhood, head: Head, labels: np.ndarray
+    neighborhood: Neighborhood, head: Head, labels: np.ndarray
 ) -> tuple[Head, np.ndarray]:
-    whole = with_missed_groups(hood, labels, SAMPLE / len(hood))
+    whole = with_missed_groups(neighborhood, labels, SAMPLE / len(neighborhood))
     if whole.max() <= labels.max():
         return head, labels
     taught = sample_with_each(whole)
-    return Head.discriminant(hood.points[taught], whole[taught]), whole
+    return Head.discriminant(neighborhood.points[taught], whole[taught]), whole
 
 
-def _is_structured(hood: Neighborhood, labels: np.ndarray, settings: Settings) -> bool:
+def _is_structured(
+    neighborhood: Neighborhood, labels: np.ndarray, settings: ClusterSettings
+) -> bool:
     """Under auto there are several clusters only if the collection has passed that test."""
     if settings.n_clusters == "auto":
         return bool(labels.any())
-    return has_structure(hood, labels, settings.seed) in (True, None)
+    return has_structure(neighborhood, labels, settings.seed) in (True, None)
 
 
 def adopt_clusters(
-    hood: Neighborhood,
+    neighborhood: Neighborhood,
     nodes: np.ndarray,
     fitted: Fitted,
     n_clusters: int,
-    settings: Settings,
+    settings: ClusterSettings,
     head: Head | None = None,
 ) -> FirstClusters:
     """A method's own labels for `nodes`. Unless it has a linear `head`, one is fitted to them."""
-    points = hood.points[nodes]
+    points = neighborhood.points[nodes]
     own = with_every_cluster(points, fitted.labels, n_clusters)
     refilled = n_clusters - len(np.unique(fitted.labels))
     if head is None or refilled:
         head = Head.discriminant(points, own)
-    labels = head.predict(hood.points)
+    labels = head.predict(neighborhood.points)
     agreement = np.mean(labels[nodes] == own)
     labels[nodes] = own
     facts = {
-        "has_structure": _is_structured(hood, labels, settings),
+        "has_structure": _is_structured(neighborhood, labels, settings),
         "chosen_head": settings.method,
         "refilled": refilled,
         "head_agreement": round(float(agreement), 4),
-        "score": round(partition_score(hood, labels), 4),
+        "score": round(partition_score(neighborhood, labels), 4),
     }
     return FirstClusters(head, labels, fitted.curves, facts, fitted.weights)
 
 
 def _by_method(
-    hood: Neighborhood, sample: Neighborhood, nodes: np.ndarray, n_clusters: int, settings: Settings
+    neighborhood: Neighborhood,
+    sample: Neighborhood,
+    nodes: np.ndarray,
+    n_clusters: int,
+    settings: ClusterSettings,
 ) -> FirstClusters:
     if settings.method == "kmeans":
         head = _kmeans_head(sample, n_clusters, settings.seed)
         fitted = Fitted(head.predict(sample.points))
-        return adopt_clusters(hood, nodes, fitted, n_clusters, settings, head)
+        return adopt_clusters(neighborhood, nodes, fitted, n_clusters, settings, head)
     fitted = fit_on_vectors(sample, n_clusters, settings)
-    return adopt_clusters(hood, nodes, fitted, n_clusters, settings)
+    return adopt_clusters(neighborhood, nodes, fitted, n_clusters, settings)
 
 
 def _choose(
-    hood: Neighborhood, heads: dict[str, Head], proposals: list[np.ndarray], settings: Settings
+    neighborhood: Neighborhood,
+    heads: dict[str, Head],
+    proposals: list[np.ndarray],
+    settings: ClusterSettings,
 ) -> tuple[str, Head, np.ndarray]:
     """The best head that uses every cluster, unless training only spoiled the best proposal."""
     proposal, n_clusters = proposals[0], proposals[0].max() + 1
-    answers = {name: head.predict(hood.points) for name, head in heads.items()}
+    answers = {name: head.predict(neighborhood.points) for name, head in heads.items()}
     answers = {name: labels for name, labels in answers.items() if is_complete(labels, n_clusters)}
     if settings.sizes == "equal":
-        merit = {name: -_selection_loss(hood, heads[name]) for name in answers}
+        merit = {name: -_selection_loss(neighborhood, heads[name]) for name in answers}
         least = -np.inf
     else:
         starts = _by_name(proposals)
         merit = {
-            name: partition_score(hood, answers[name], starts.get(name, proposal))
+            name: partition_score(neighborhood, answers[name], starts.get(name, proposal))
             for name in answers
         }
-        least = partition_score(hood, proposal) - SCORE_NOISE
+        least = partition_score(neighborhood, proposal) - SCORE_NOISE
         textbook = {name: labels for name, labels in answers.items() if name not in starts}
-        if even := _still_even(hood, textbook, max([least + SCORE_NOISE, *merit.values()])):
-            return even[0], Head.discriminant(hood.points, even[1]), even[1]
+        if even := _still_even(neighborhood, textbook, max([least + SCORE_NOISE, *merit.values()])):
+            return even[0], Head.discriminant(neighborhood.points, even[1]), even[1]
     if merit and merit[best := max(merit, key=merit.__getitem__)] >= least:
         return best, heads[best], answers[best]
-    head = Head.discriminant(hood.points, proposal)
-    labels = head.predict(hood.points)
+    head = Head.discriminant(neighborhood.points, proposal)
+    labels = head.predict(neighborhood.points)
     return "untrained proposal", head, labels if is_complete(labels, n_clusters) else proposal
 
 
 def _still_even(
-    hood: Neighborhood, answers: dict[str, np.ndarray], to_beat: float
+    neighborhood: Neighborhood, answers: dict[str, np.ndarray], to_beat: float
 ) -> tuple[str, np.ndarray] | None:
     """The best textbook answer, if it clearly wins once its borders have been left to settle.
 
@@ -168,10 +183,10 @@ def _still_even(
     """
     best, to_beat = None, to_beat + SCORE_NOISE
     for name, labels in answers.items():
-        score = partition_score(hood, labels)
+        score = partition_score(neighborhood, labels)
         for _ in range(SETTLING_ROUNDS):
             if score > to_beat:
-                score = partition_score(hood, labels := polished(hood, labels))
+                score = partition_score(neighborhood, labels := polished(neighborhood, labels))
         if score > to_beat:
             best, to_beat = (f"{name}, settled", labels), score
     return best
@@ -190,38 +205,42 @@ def selection_losses(logits: torch.Tensor, neighbors: torch.Tensor) -> torch.Ten
     return torch.stack([scan_loss(logits, partner, 1.0) for partner in partners]).mean(dim=0)
 
 
-def _selection_loss(hood: Neighborhood, head: Head) -> float:
-    logits = torch.from_numpy(hood.points @ head.weight.T + head.bias)[:, None]
-    return selection_losses(logits, torch.from_numpy(hood.close(len(head)))).item()
+def _selection_loss(neighborhood: Neighborhood, head: Head) -> float:
+    logits = torch.from_numpy(neighborhood.points @ head.weight.T + head.bias)[:, None]
+    return selection_losses(logits, torch.from_numpy(neighborhood.close(len(head)))).item()
 
 
 def _scan_heads(
-    hood: Neighborhood, proposals: list[np.ndarray], settings: Settings
+    neighborhood: Neighborhood, proposals: list[np.ndarray], settings: ClusterSettings
 ) -> tuple[dict[str, Head], Curves]:
     """Heads that start from proposals and expect their sizes, and heads that expect equal ones."""
     n_clusters = proposals[0].max() + 1
     starts, priors = {}, []
     for name, labels in _by_name(proposals if settings.sizes == "any" else []).items():
-        starts[name] = Head.discriminant(hood.points, labels)
+        starts[name] = Head.discriminant(neighborhood.points, labels)
         priors.append(np.bincount(labels) / len(labels))
     # Under auto the hierarchy has chosen the clusters, not merely their number.
     is_chosen = settings.n_clusters == "auto" and settings.sizes == "any"
     for number in range(0 if is_chosen else TEXTBOOK_HEADS[settings.sizes]):
         # From random weights, most heads end with two groups in one cluster and one in two.
-        start = kmeans(hood.telling(n_clusters), n_clusters, 1, settings.seed + 10 + number).labels_
-        starts[f"textbook {number + 1}"] = Head.toward_centroids(hood.points, start, n_clusters)
+        start = kmeans(
+            neighborhood.main_coordinates(n_clusters), n_clusters, 1, settings.seed + 10 + number
+        ).labels_
+        starts[f"textbook {number + 1}"] = Head.toward_centroids(
+            neighborhood.points, start, n_clusters
+        )
         priors.append(np.full(n_clusters, np.nan))
-    layer, close = LinearHeads(list(starts.values())), hood.close(n_clusters)
+    layer, close = LinearHeads(list(starts.values())), neighborhood.close(n_clusters)
     method = Scan(nn.Identity(), layer, torch.tensor(np.array(priors)).float(), torch.tensor(close))
     # A batch must hold enough images to estimate every cluster's share.
     batch_size = int(np.clip(5 * n_clusters, 512, 2048))
     schedule = Schedule(epochs=10, steps_per_epoch=15, batch_size=batch_size, learning_rate=0.02)
     require_batch("scan", settings.tuned("scan"), n_clusters)
-    schedule = tuned(schedule, settings.tuned("scan"), len(hood))
-    curves = train(method, VectorViews(hood.points, close), schedule, settings.seed)
+    schedule = tuned(schedule, settings.tuned("scan"), len(neighborhood))
+    curves = train(method, VectorViews(neighborhood.points, close), schedule, settings.seed)
     return dict(zip(starts, layer.heads(), strict=True)), curves
 
 
-def _kmeans_head(hood: Neighborhood, n_clusters: int, seed: int) -> Head:
-    centers = kmeans(hood.points, n_clusters, 10, seed).cluster_centers_
+def _kmeans_head(neighborhood: Neighborhood, n_clusters: int, seed: int) -> Head:
+    centers = kmeans(neighborhood.points, n_clusters, 10, seed).cluster_centers_
     return Head(SHARPNESS * centers, -SHARPNESS * np.square(centers).sum(axis=1) / 2)

@@ -13,8 +13,7 @@ from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.clustering.occupancy import require_no_collapse, with_every_cluster
 from covey.ops.clustering.scoring import partition_score
 from covey.ops.devices import device
-from covey.ops.distributed.training import train_anywhere
-from covey.ops.encoders.networks import shallow_and_deep
+from covey.ops.encoders.machine import HERE, Machine
 from covey.ops.methods.autoencoder import Autoencoder, LayerPair, reconstruction_target
 from covey.ops.methods.cc import ContrastiveClustering
 from covey.ops.methods.dccm import DCCM
@@ -22,12 +21,13 @@ from covey.ops.methods.dcn import DCN
 from covey.ops.methods.dec import DEC
 from covey.ops.methods.pica import Pica
 from covey.ops.methods.spice import Spice
-from covey.ops.methods.tuning import Tuning
-from covey.ops.settings import Settings
+from covey.ops.settings import ClusterSettings
 from covey.ops.training.budgets import vector_schedule
 from covey.ops.training.checkpoints import Curves, plain_tensors
+from covey.ops.training.features import shallow_and_deep
 from covey.ops.training.loop import Clustering, Method, Schedule, seeded
 from covey.ops.training.views import VectorViews, Views
+from covey.ops.tuning import Tuning
 
 LEAST_CODE_SIZE = 10
 # From random weights these often put two groups in one cluster. On vectors, trying again is cheap.
@@ -47,10 +47,11 @@ class Trainer:
     """Runs the phases of one method. Each has its own checkpoint, beside `checkpoint`."""
 
     views: Views
-    settings: Settings
+    settings: ClusterSettings
     scheduler: Scheduler
     seed: int
     checkpoint: Path | None = None
+    machine: Machine = HERE
     curves: Curves = field(default_factory=dict)
 
     def fit(self, backbone: nn.Module, n_clusters: int) -> Fitted:
@@ -68,7 +69,7 @@ class Trainer:
         checkpoint = self.checkpoint and self.checkpoint.with_stem(
             f"{self.checkpoint.stem}-{phase or name}"
         )
-        curves = train_anywhere(self.settings, method, self.views, schedule, self.seed, checkpoint)
+        curves = self.machine.train(method, self.views, schedule, self.seed, checkpoint)
         self.curves |= {f"{phase}_{key}" if phase else key: curves[key] for key in curves}
 
     def _build(self, backbone: nn.Module, n_clusters: int) -> Clustering:
@@ -93,13 +94,17 @@ class Trainer:
         return ending(start, code_size, len(self.views), n_clusters, tuning)
 
 
-def fit_on_vectors(hood: Neighborhood, n_clusters: int, settings: Settings) -> Fitted:
+def fit_on_vectors(
+    neighborhood: Neighborhood, n_clusters: int, settings: ClusterSettings
+) -> Fitted:
     """The start with the best label-free score. Its labels may leave some clusters empty."""
-    points = hood.telling(n_clusters)
+    points = neighborhood.main_coordinates(n_clusters)
     # A few coordinates hold the clusters. Turned, they survive a strong view's dropped features.
     turn = np.linalg.qr(np.random.default_rng(0).standard_normal((points.shape[1],) * 2))[0]
     # Unit vectors are too short for the usual initial weights and learning rates.
-    views = VectorViews(SHARPNESS * points @ turn.astype(np.float32), hood.close(n_clusters))
+    views = VectorViews(
+        SHARPNESS * points @ turn.astype(np.float32), neighborhood.close(n_clusters)
+    )
     fits = [
         Trainer(views, settings, vector_schedule, settings.seed + 1000 * start).fit(
             nn.Identity(), n_clusters
@@ -108,8 +113,8 @@ def fit_on_vectors(hood: Neighborhood, n_clusters: int, settings: Settings) -> F
     ]
 
     def merit(fit: Fitted) -> tuple[int, float]:
-        filled = with_every_cluster(hood.points, fit.labels, n_clusters)
-        return len(np.unique(fit.labels)), partition_score(hood, filled)
+        filled = with_every_cluster(neighborhood.points, fit.labels, n_clusters)
+        return len(np.unique(fit.labels)), partition_score(neighborhood, filled)
 
     best = max(fits, key=merit)
     require_no_collapse(settings.method, best.labels, n_clusters)

@@ -19,9 +19,9 @@ REACH = 2  # Standard deviations past the mean, of members' squared distances fr
 EMPTY_SHARE = 0.7
 
 
-def cut_at_gaps(hood: Neighborhood, labels: np.ndarray) -> np.ndarray:
+def cut_at_gaps(neighborhood: Neighborhood, labels: np.ndarray) -> np.ndarray:
     """Two groups with a wide gap between them are two, even if all others are farther apart."""
-    pieces = _pieces(hood, labels)
+    pieces = _pieces(neighborhood, labels)
     sizes = pd.Series(pieces).value_counts().iloc[:MOST_GROUPS]
     nodes_of = pd.Series(pieces).groupby(pieces).indices
     groups: dict[int, list[np.ndarray]] = {}
@@ -31,31 +31,31 @@ def cut_at_gaps(hood: Neighborhood, labels: np.ndarray) -> np.ndarray:
     for cluster, inside in groups.items():
         if len(inside) > 1:
             nodes = np.flatnonzero(labels == cluster)
-            part = _parts(hood, nodes, inside)
+            part = _parts(neighborhood, nodes, inside)
             labels[nodes] = np.where(part == 0, cluster, labels.max() + part)
     return np.unique(labels, return_inverse=True)[1]
 
 
-def with_missed_groups(hood: Neighborhood, labels: np.ndarray, share: float) -> np.ndarray:
+def with_missed_groups(neighborhood: Neighborhood, labels: np.ndarray, share: float) -> np.ndarray:
     """For `labels` learned from a `share` of the nodes, which scatter the groups that it missed."""
-    pieces = _pieces(hood, np.zeros(len(hood), int))
+    pieces = _pieces(neighborhood, np.zeros(len(neighborhood), int))
     _, first, sizes = np.unique(pieces, return_index=True, return_counts=True)
     is_missed = (sizes >= SMALLEST_GROUP) & (sizes * share < 2 * SMALLEST_GROUP)
-    return cut_at_gaps(hood, np.where(is_missed[pieces], labels[first[pieces]], labels))
+    return cut_at_gaps(neighborhood, np.where(is_missed[pieces], labels[first[pieces]], labels))
 
 
-def _pieces(hood: Neighborhood, labels: np.ndarray) -> np.ndarray:
+def _pieces(neighborhood: Neighborhood, labels: np.ndarray) -> np.ndarray:
     """What hangs together inside each cluster, by as many neighbors as any group can supply."""
-    close = hood.plain_neighbors[:, : SMALLEST_GROUP - 1]
-    distances = 1 - hood.plain_similarities[:, : SMALLEST_GROUP - 1]
+    close = neighborhood.plain_neighbors[:, : SMALLEST_GROUP - 1]
+    distances = 1 - neighborhood.plain_similarities[:, : SMALLEST_GROUP - 1]
     is_near = distances <= STRAY * distances[close, -1]
     return linked_pieces(close, is_near & (labels[close] == labels[:, None]))
 
 
-def _parts(hood: Neighborhood, nodes: np.ndarray, groups: list[np.ndarray]) -> np.ndarray:
+def _parts(neighborhood: Neighborhood, nodes: np.ndarray, groups: list[np.ndarray]) -> np.ndarray:
     """A part for each of `nodes`. Two `groups` share one if either reaches the other's center,
     or if members lie in the way between their centers."""
-    directions = hood.centered.directions
+    directions = neighborhood.centered.directions
     groups = [group[spread_sample(len(group), SAMPLE)] for group in groups]
     centers = np.stack([directions(group).mean(axis=0) for group in groups])
     lengths = np.square(centers).sum(axis=1)

@@ -30,31 +30,31 @@ FEW = 200  # Up to here, stretching makes communities even in photos of one thin
 CLEARLY_BETTER = 0.04  # In silhouette, which linkage aims at and the graph does not.
 
 
-def natural_partition(hood: Neighborhood, seed: int) -> np.ndarray:
+def natural_partition(neighborhood: Neighborhood, seed: int) -> np.ndarray:
     """The clusters that the collection has: one, if it has no structure."""
-    points = hood.centered.directions(slice(None))
-    found = (_among_few if len(hood) <= FEW else _among_many)(hood, points, seed)
-    return cut_at_gaps(hood, np.zeros(len(hood), int) if found is None else found)
+    points = neighborhood.centered.directions(slice(None))
+    found = (_among_few if len(neighborhood) <= FEW else _among_many)(neighborhood, points, seed)
+    return cut_at_gaps(neighborhood, np.zeros(len(neighborhood), int) if found is None else found)
 
 
-def _among_few(hood: Neighborhood, points: np.ndarray, seed: int) -> np.ndarray | None:
+def _among_few(neighborhood: Neighborhood, points: np.ndarray, seed: int) -> np.ndarray | None:
     """The graph always has communities here, so linkage says whether there is structure."""
     least = 3  # Two photos are often alike by chance.
-    linked = linked_partition(points, hood.plain_neighbors[:, :1], least)
+    linked = linked_partition(points, neighborhood.plain_neighbors[:, :1], least)
     if not stands_out(points, linked, least, seed):
         return None
-    if len(hood) < LEAST_FOR_GRAPH:
+    if len(neighborhood) < LEAST_FOR_GRAPH:
         return linked
-    level = _graph_level(hood, seed)
+    level = _graph_level(neighborhood, seed)
     return linked if _is_clearly_better(points, linked, level, least) else level
 
 
-def _among_many(hood: Neighborhood, points: np.ndarray, seed: int) -> np.ndarray | None:
+def _among_many(neighborhood: Neighborhood, points: np.ndarray, seed: int) -> np.ndarray | None:
     """The graph's level, unless that lumps small groups or has too many to test."""
     least = 2  # Shots of one scene come out as they are, and so are told from groups by size.
-    level = _graph_level(hood, seed)
-    structured = has_structure(hood, level, seed)
-    linked = linked_partition(points, hood.plain_neighbors[:, :1], least)
+    level = _graph_level(neighborhood, seed)
+    structured = has_structure(neighborhood, level, seed)
+    linked = linked_partition(points, neighborhood.plain_neighbors[:, :1], least)
     lumps = level.max() < linked.max() and _is_clearly_better(points, linked, level, least)
     are_groups = np.median(np.bincount(linked)[linked]) >= SMALLEST_GROUP
     if (lumps or structured is None) and are_groups and stands_out(points, linked, least, seed):
@@ -68,37 +68,39 @@ def _is_clearly_better(
     return silhouette(points, linked, least) > silhouette(points, level, least) + CLEARLY_BETTER
 
 
-def _graph_level(hood: Neighborhood, seed: int) -> np.ndarray:
+def _graph_level(neighborhood: Neighborhood, seed: int) -> np.ndarray:
     """The level of the merge tree that scores best."""
-    graph = shared_neighbor_graph(hood.neighbors[:, :15])
-    wanted = min(len(hood) // 12, round(1.8 * np.sqrt(len(hood))) + 20)
+    graph = shared_neighbor_graph(neighborhood.neighbors[:, :15])
+    wanted = min(len(neighborhood) // 12, round(1.8 * np.sqrt(len(neighborhood))) + 20)
     groups = communities(graph, wanted, seed)
-    level = _best_level(hood, graph, groups, groups.max() + 1)
-    rivals = [level, *_even_rivals(hood, level.max() + 1, seed)]
-    return polished(hood, max(rivals, key=lambda labels: level_score(hood, labels)))
+    level = _best_level(neighborhood, graph, groups, groups.max() + 1)
+    rivals = [level, *_even_rivals(neighborhood, level.max() + 1, seed)]
+    return polished(neighborhood, max(rivals, key=lambda labels: level_score(neighborhood, labels)))
 
 
-def _even_rivals(hood: Neighborhood, near: int, seed: int) -> Iterator[np.ndarray]:
+def _even_rivals(neighborhood: Neighborhood, near: int, seed: int) -> Iterator[np.ndarray]:
     """The tree may join two classes before it joins one's two looks. If the classes are of one
     size, k-means does better, and shows it by finding such sizes."""
     for count in np.unique(np.linspace(0.5 * near, 1.15 * near, 10).round().astype(int)):
-        if 3 <= count <= min(MOST_EVEN, len(hood) // 10):
-            labels = kmeans(hood.telling(count), count, 3, seed).labels_.astype(int)
+        if 3 <= count <= min(MOST_EVEN, len(neighborhood) // 10):
+            labels = kmeans(neighborhood.main_coordinates(count), count, 3, seed).labels_.astype(
+                int
+            )
             if is_complete(labels, count) and evenness(labels) > 0.4:
                 yield labels
 
 
-def coarser_level(hood: Neighborhood, labels: np.ndarray) -> np.ndarray:
+def coarser_level(neighborhood: Neighborhood, labels: np.ndarray) -> np.ndarray:
     """Whole clusters joined into at most half as many groups."""
     if labels.max() < 2:
         return np.zeros(len(labels), int)
-    graph = neighbor_graph(hood.close(labels.max() + 1))
-    return _best_level(hood, graph, labels, max(2, (labels.max() + 1) // 2))
+    graph = neighbor_graph(neighborhood.close(labels.max() + 1))
+    return _best_level(neighborhood, graph, labels, max(2, (labels.max() + 1) // 2))
 
 
-def finer_level(hood: Neighborhood, labels: np.ndarray, seed: int) -> np.ndarray:
+def finer_level(neighborhood: Neighborhood, labels: np.ndarray, seed: int) -> np.ndarray:
     """Each cluster divided into its own parts. No part spans two clusters."""
-    sample, nodes = hood.sample()
+    sample, nodes = neighborhood.sample()
     wanted = min(round(FINER_BY * (labels.max() + 1)), len(sample) // SMALLEST_PART)
     parts = np.zeros(len(sample), int)
     if wanted > labels.max() + 1:
@@ -114,7 +116,9 @@ def finer_level(hood: Neighborhood, labels: np.ndarray, seed: int) -> np.ndarray
         rows, nearest = np.flatnonzero(labels == cluster), np.zeros(1, int)
         if real.sum() > 1:
             centers = unit((membership(parts[inside]) @ sample.points[inside])[real])
-            nearest = np.unique(_nearest_center(hood.points, rows, centers), return_inverse=True)[1]
+            nearest = np.unique(
+                _nearest_center(neighborhood.points, rows, centers), return_inverse=True
+            )[1]
         finer[rows] = first + nearest
         first += nearest.max() + 1
     return finer
@@ -124,6 +128,12 @@ def _nearest_center(points: np.ndarray, rows: np.ndarray, centers: np.ndarray) -
     return by_blocks(lambda block: (points[rows[block]] @ centers.T).argmax(axis=1), len(rows))
 
 
-def _best_level(hood: Neighborhood, graph: csr_matrix, groups: np.ndarray, most: int) -> np.ndarray:
-    tree = {step.max() + 1: step for step in merges(graph, hood.points, groups, *MERGE_RULE)}
-    return tree[best_count(lambda count: level_score(hood, tree[count][groups]), most)][groups]
+def _best_level(
+    neighborhood: Neighborhood, graph: csr_matrix, groups: np.ndarray, most: int
+) -> np.ndarray:
+    tree = {
+        step.max() + 1: step for step in merges(graph, neighborhood.points, groups, *MERGE_RULE)
+    }
+    return tree[best_count(lambda count: level_score(neighborhood, tree[count][groups]), most)][
+        groups
+    ]

@@ -9,6 +9,7 @@ import pandas as pd
 from covey.ops.clustering.equal_vectors import originals_by_vectors
 from covey.ops.clustering.search import exact_neighbors, nearest_neighbors
 from covey.ops.clustering.space import Centered, Space
+from covey.ops.sampling import spread_sample
 
 NEIGHBORS = 30
 CLOSE_NEIGHBORS = 10
@@ -67,9 +68,9 @@ class Neighborhood:
         if len(centered) >= LEAST_TO_STRETCH:
             space = space.fitted_to(sample, pairs[0][:, : len(centered) // 20])
         rows, node_of = rows_and_nodes or (np.arange(len(centered)),) * 2
-        hood = _searched(space, rows, node_of, centered, plain)
-        hood._plain_in_sample[SAMPLE] = pairs
-        return hood
+        neighborhood = _searched(space, rows, node_of, centered, plain)
+        neighborhood._plain_in_sample[SAMPLE] = pairs
+        return neighborhood
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -82,7 +83,7 @@ class Neighborhood:
             total = total + block.T @ block
         return total / len(self)
 
-    def telling(self, n_clusters: int) -> np.ndarray:
+    def main_coordinates(self, n_clusters: int) -> np.ndarray:
         """The coordinates that matter for so many clusters. A fitted space puts them last."""
         count = max(64, 2 * n_clusters) if len(self) >= LEAST_TO_STRETCH else self.points.shape[1]
         return self.points[:, -count:]
@@ -108,11 +109,6 @@ class Neighborhood:
         """The same nodes and space, with the input vectors that another network gives."""
         centered = Centered(self.space, vectors, self.rows)
         return _searched(self.space, self.rows, self.node_of, centered)
-
-
-def spread_sample(count: int, size: int) -> np.ndarray:
-    """Up to `size` of `count` rows, in order, and always the same ones."""
-    return np.sort(np.random.default_rng(0).permutation(count)[:size])
 
 
 def sample_with_each(labels: np.ndarray) -> np.ndarray:

@@ -11,26 +11,31 @@ from torch import nn
 from covey.ops.clustering.first_clusters import find_clusters
 from covey.ops.clustering.fitting import Fitted, Trainer, own_weights
 from covey.ops.clustering.head import SHARPNESS, Head
+from covey.ops.clustering.layers import FixedSpace, LinearHeads
 from covey.ops.clustering.near_copies import find_originals
 from covey.ops.clustering.neighborhood import Neighborhood
+from covey.ops.clustering.network_retraining import trainable
 from covey.ops.clustering.occupancy import require_no_collapse
 from covey.ops.clustering.space import Space
-from covey.ops.encoders.choice import uses_gpu
 from covey.ops.encoders.embedding import Encoder
+from covey.ops.encoders.machine import HERE, Machine
 from covey.ops.encoders.networks import Backbone, is_own
-from covey.ops.encoders.retraining import trainable
 from covey.ops.errors import InputError
 from covey.ops.images.comparisons import Comparisons
 from covey.ops.images.entries import Source, distinct
 from covey.ops.methods.scan import Scan
-from covey.ops.settings import NEED_FEATURES, Settings
+from covey.ops.settings import NEED_FEATURES, EncoderSettings
 from covey.ops.training.budgets import pixel_schedule
-from covey.ops.training.layers import FixedSpace, LinearHeads
 from covey.ops.training.views import PixelViews
 
 
 def fit_on_pixels(
-    encoder: Encoder, source: Source, images: pd.DataFrame, settings: Settings, checkpoint: Path
+    encoder: Encoder,
+    source: Source,
+    images: pd.DataFrame,
+    settings: EncoderSettings,
+    checkpoint: Path,
+    machine: Machine = HERE,
 ) -> tuple[Backbone, pd.Index, Fitted]:
     """A trained copy of `encoder`'s network, the images that it saw, and their clusters."""
     spec, n_clusters = encoder.spec, int(settings.n_clusters)
@@ -41,38 +46,45 @@ def fit_on_pixels(
     _require_more_images(len(ids), n_clusters)
     is_published = not is_own(spec.architecture)
     scheduler = partial(
-        pixel_schedule, preset=settings.preset, is_published=is_published, on_gpu=uses_gpu(settings)
+        pixel_schedule, preset=settings.preset, is_published=is_published, on_gpu=machine.on_gpu
     )
-    trainer = Trainer(views, settings, scheduler, settings.seed, checkpoint)
+    trainer = Trainer(views, settings, scheduler, settings.seed, checkpoint, machine)
     if settings.method not in NEED_FEATURES:
         fitted = trainer.fit(backbone, n_clusters)
     else:
         readable = contents[contents["image_id"].isin(ids)]
-        embedded = encoder.embed_new(source, readable, settings).embedded
+        embedded = encoder.embed_new(source, readable, machine).embedded
         pictures = Comparisons(source, readable, embedded.ids)
         originals = find_originals(embedded.vectors, embedded.sketches, pictures)
-        hood = Neighborhood.of(embedded.vectors, originals)
-        _require_more_images(len(hood), n_clusters)
-        order = views.order[ids.get_indexer(embedded.ids[hood.rows])]
+        neighborhood = Neighborhood.of(embedded.vectors, originals)
+        _require_more_images(len(neighborhood), n_clusters)
+        order = views.order[ids.get_indexer(embedded.ids[neighborhood.rows])]
         trainer.views = PixelViews(views.pixels, views.augmentation, order)
-        ids = embedded.ids[hood.rows]
+        ids = embedded.ids[neighborhood.rows]
         if settings.method == "scan":
-            fitted = _scan(trainer, backbone, hood)
+            fitted = _scan(trainer, backbone, neighborhood)
         else:
-            seen = nn.Sequential(backbone, FixedSpace(hood.space, SHARPNESS))
+            seen = nn.Sequential(backbone, FixedSpace(neighborhood.space, SHARPNESS))
             fitted = trainer.fit(seen, n_clusters)
     require_no_collapse(settings.method, fitted.labels, n_clusters)
     return backbone, ids, fitted
 
 
-def _scan(trainer: Trainer, backbone: Backbone, hood: Neighborhood) -> Fitted:
+def _scan(trainer: Trainer, backbone: Backbone, neighborhood: Neighborhood) -> Fitted:
     """The head starts from SCAN's answer on the cached vectors, which takes only seconds."""
-    first = find_clusters(hood, trainer.settings.model_copy(update={"tuning": {}})).labels
+    first = find_clusters(neighborhood, trainer.settings.model_copy(update={"tuning": {}})).labels
     # Stretching fits the network as it was, and would magnify each change that training makes.
-    space = Space(hood.space.mean, hood.space.lift, np.eye(len(hood.space.mean), dtype=np.float32))
-    heads = LinearHeads([Head.discriminant(hood.centered[:], first)])
+    space = Space(
+        neighborhood.space.mean,
+        neighborhood.space.lift,
+        np.eye(len(neighborhood.space.mean), dtype=np.float32),
+    )
+    heads = LinearHeads([Head.discriminant(neighborhood.centered[:], first)])
     shares = np.bincount(first) / len(first) * (1 if trainer.settings.sizes == "any" else np.nan)
-    priors, close = torch.tensor(shares[None]).float(), torch.tensor(hood.close(len(shares)))
+    priors, close = (
+        torch.tensor(shares[None]).float(),
+        torch.tensor(neighborhood.close(len(shares))),
+    )
     method = Scan(nn.Sequential(backbone, FixedSpace(space)), heads, priors, close)
     trainer.run("scan", method)
     labels = method.outputs(nn.Sequential(method.backbone, heads, nn.Flatten()), trainer.views)

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from covey.ops.clustering.head import Head
+from covey.ops.clustering.neighborhood import Neighborhood
+
 AGREEING_SHARE = 0.8
 CONFIDENT = 0.5
 LEAST_SHARE = 0.4  # Of every cluster.
@@ -28,6 +31,13 @@ class PseudoLabels:
     labels: np.ndarray
     # `reliable`; `best available`, where a cluster has too few such; or `moved`, by a person.
     grounds: np.ndarray
+
+
+def pseudo_labels_of(
+    neighborhood: Neighborhood, head: Head, labels: np.ndarray, moved: np.ndarray | None = None
+) -> PseudoLabels:
+    probability = head.probability_of(neighborhood.points, labels)
+    return choose_pseudo_labels(labels, probability, neighborhood.close(len(head)), moved)
 
 
 def choose_pseudo_labels(

@@ -26,21 +26,23 @@ class Geometry:
     nearest_cosine: float
 
     @classmethod
-    def of(cls, hood: Neighborhood, labels: np.ndarray) -> Geometry:
+    def of(cls, neighborhood: Neighborhood, labels: np.ndarray) -> Geometry:
         sizes = np.bincount(labels)
         if len(sizes) == 1:
             return cls(0, 0, -1)
         shares = sizes / len(labels)
-        means = membership(labels) @ hood.points / sizes[:, None]
+        means = membership(labels) @ neighborhood.points / sizes[:, None]
         offsets = means - shares @ means
-        ridge = (2 * np.trace(hood.covariance) / means.shape[1] + 1e-6) * np.eye(means.shape[1])
-        total = hood.covariance + ridge
+        ridge = (2 * np.trace(neighborhood.covariance) / means.shape[1] + 1e-6) * np.eye(
+            means.shape[1]
+        )
+        total = neighborhood.covariance + ridge
         root = np.linalg.cholesky(total - (offsets.T * shares) @ offsets)
         whitened = scipy.linalg.solve_triangular(root, offsets.T, lower=True, check_finite=False).T
         products = whitened @ whitened.T
         distances = np.add.outer(products.diagonal(), products.diagonal()) - 2 * products
         np.fill_diagonal(distances, np.inf)
-        cosines = unit(offsets if len(hood.space.lift) else means)
+        cosines = unit(offsets if len(neighborhood.space.lift) else means)
         cosines = cosines @ cosines.T
         np.fill_diagonal(cosines, -1)
         return cls(
@@ -61,39 +63,41 @@ def evenness(labels: np.ndarray) -> float:
 
 
 def partition_score(
-    hood: Neighborhood, labels: np.ndarray, start: np.ndarray | None = None
+    neighborhood: Neighborhood, labels: np.ndarray, start: np.ndarray | None = None
 ) -> float:
     """Higher is better, among partitions into the same number of clusters.
 
     Sizes that a loss has evened out are no evidence, so they are read from training's `start`.
     """
-    shape, sizes = Geometry.of(hood, labels), evenness(labels if start is None else start)
+    shape, sizes = Geometry.of(neighborhood, labels), evenness(labels if start is None else start)
     return shape.separation + 2 * shape.tightness / np.sqrt(labels.max() + 1) + 0.8 * sizes
 
 
-def level_score(hood: Neighborhood, labels: np.ndarray) -> float:
+def level_score(neighborhood: Neighborhood, labels: np.ndarray) -> float:
     """Higher is better, among partitions into any number of clusters."""
-    shape = Geometry.of(hood, labels)
+    shape = Geometry.of(neighborhood, labels)
     # Few clusters are always far apart. Both of these rise with their number, to offset that.
     crowding = shape.nearest_cosine - 1 / (labels.max() + 1)
     # Two or three sizes can well be equal by chance.
     return shape.separation + crowding + evenness(labels) * (1 - 1 / (labels.max() + 1)) ** 4
 
 
-def graph_score(hood: Neighborhood, labels: np.ndarray, among: np.ndarray | None = None) -> float:
+def graph_score(
+    neighborhood: Neighborhood, labels: np.ndarray, among: np.ndarray | None = None
+) -> float:
     """`0.5 H(C) - H(C | C')`, for the clusters at the two ends of a random edge from `among`."""
     rows = slice(None) if among is None else among
-    starts, ends = labels[rows], labels[hood.close(labels.max() + 1)[rows]]
+    starts, ends = labels[rows], labels[neighborhood.close(labels.max() + 1)[rows]]
     pairs = np.unique(starts[:, None] * (labels.max() + 1) + ends, return_counts=True)[1]
     return float(1.5 * entropy(np.bincount(starts)) - entropy(pairs))
 
 
-def cluster_quality(hood: Neighborhood, labels: np.ndarray) -> tuple[np.ndarray, float]:
+def cluster_quality(neighborhood: Neighborhood, labels: np.ndarray) -> tuple[np.ndarray, float]:
     """How often neighbors share a cluster, from 0 for chance to 1 for always: each, and overall."""
     sizes = np.bincount(labels)
     if len(sizes) == 1:
         return np.zeros(1), 0.0
-    close = hood.close(len(sizes), plain=True)
+    close = neighborhood.close(len(sizes), plain=True)
     # A cluster of four cannot fill ten places, so only as many count as it could fill.
     counted = np.arange(close.shape[1]) < np.maximum(sizes[labels, None] - 1, 1)
     agreement = (counted & (labels[close] == labels[:, None])).sum(axis=1) / counted.sum(axis=1)

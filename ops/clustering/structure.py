@@ -16,18 +16,18 @@ MOST_CLOUDS = 20
 LEAST_LEAD = 0.03  # In silhouette. Noise in many dimensions stays within it of its clouds.
 
 
-def has_structure(hood: Neighborhood, labels: np.ndarray, seed: int) -> bool | None:
+def has_structure(neighborhood: Neighborhood, labels: np.ndarray, seed: int) -> bool | None:
     """Any cloud can be cut into parts. Compare with cutting a Gaussian of the same covariance.
 
     None if the clusters are too few or too small to tell.
     """
-    sample, nodes = hood.sample(TRIAL_SIZE)
+    sample, nodes = neighborhood.sample(TRIAL_SIZE)
     labels = np.unique(labels[nodes], return_inverse=True)[1]
     n_clusters = labels.max() + 1
     if not 1 < n_clusters <= len(sample) // 4:
         return None
     cloud = _cloud(sample.centered[:], np.random.default_rng(seed))
-    noise = Neighborhood.around(hood.space, Centered.already(cloud))
+    noise = Neighborhood.around(neighborhood.space, Centered.already(cloud))
     cut = np.unique(kmeans(noise.points, n_clusters, 1, seed).labels_, return_inverse=True)[1]
     crossing, in_noise = 1 - cluster_quality(sample, labels)[1], 1 - cluster_quality(noise, cut)[1]
     return crossing <= CROSSING_RATIO * in_noise

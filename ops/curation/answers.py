@@ -33,11 +33,16 @@ MEMBER_COLUMNS = {
 class Answers:
     """What a collection says now, or what one of its versions says with today's corrections."""
 
-    def __init__(self, collection: Collection, version: Version | None = None) -> None:
+    def __init__(
+        self, collection: Collection, version: Version | None = None, corrections: int | None = None
+    ) -> None:
+        """`corrections` is a length that the log once had, to see it as it was then."""
         self.collection = collection
         self.version = version or collection.require_published()
-        self.log = CorrectionLog(collection)
-        self.wishes = self.log.wishes()
+        self.log = CorrectionLog(collection, corrections)
+        if len(self.log) < self.version.corrections:  # Reading that far names the lost entry.
+            self.log = CorrectionLog(collection, self.version.corrections)
+        self.decisions = self.log.decisions()
         self.output = collection.output(self.version, "assignments")
 
     @cached_property
@@ -62,18 +67,15 @@ class Answers:
         members = _stored_members(self.output.path, file_stamp(os.fsencode(path))).copy(deep=False)
         members["cluster"] = self.log.apply(members["cluster"], self.version.corrections)
         members.loc[members["reason"].notna(), "cluster"] = -1
-        moved = members.index.get_indexer(pd.Index(self.wishes.pins, dtype="str"))
-        members["confidence"] = np.where(
-            np.isin(np.arange(len(members)), moved) & (members["cluster"] >= 0),
-            1.0,
-            members["confidence"],
-        )
+        members["confidence"] = self.log.confidences(
+            members["confidence"], self.version.corrections
+        ).where(members["cluster"] >= 0, 0.0)
         return members
 
     @cached_property
     def table(self) -> pd.DataFrame:
         labelled = self.version.settings.labels is not None
-        return assignments_table(self.images, self.members, self.wishes.names, labelled=labelled)
+        return assignments_table(self.images, self.members, self.decisions.names, labelled=labelled)
 
     @property
     def cluster_ids(self) -> list[int]:
@@ -84,7 +86,9 @@ class Answers:
         by_id = {str(cluster): cluster for cluster in self.cluster_ids}
         if str(wanted) in by_id:
             return by_id[str(wanted)]
-        named = [cluster for cluster in by_id.values() if self.wishes.names.get(cluster) == wanted]
+        named = [
+            cluster for cluster in by_id.values() if self.decisions.names.get(cluster) == wanted
+        ]
         if len(named) > 1:
             raise InputError(f"Clusters {named} are all named {wanted!r}. Give one of those ids.")
         if not named:

@@ -11,7 +11,7 @@ from covey.ops.clustering.head import Head
 from covey.ops.clustering.neighborhood import SAMPLE, Neighborhood, sample_with_each, spread_sample
 from covey.ops.clustering.scoring import entropy, graph_score, level_score, partition_score
 from covey.ops.clustering.search import search
-from covey.ops.curation.corrections import Wishes
+from covey.ops.curation.corrections import Decisions
 from covey.ops.curation.matching import inherited_ids, shared_members
 
 UNNUMBERED = 2**40  # New clusters count from here until they are given ids.
@@ -27,61 +27,74 @@ STRANGE_PERCENTILE = 10
 
 
 @dataclass(frozen=True)
-class Earlier:
+class PreviousClusters:
     """What the published version and the corrections say of each node."""
 
     clusters: np.ndarray  # -1 for a node that has none.
     moved: np.ndarray  # Whether a person put it there.
-    wishes: Wishes
+    decisions: Decisions
 
     @classmethod
-    def of(cls, hood: Neighborhood, ids: pd.Index, published: pd.Series, wishes: Wishes) -> Earlier:
-        """`ids` name the neighborhood's input vectors. A near-copy can speak for its original."""
-        clusters, moved = np.full(len(hood), -1), np.zeros(len(hood), bool)
-        by_row = published.reindex(ids, fill_value=-1).to_numpy()
+    def of(
+        cls, neighborhood: Neighborhood, ids: pd.Index, published: pd.Series, decisions: Decisions
+    ) -> PreviousClusters:
+        """`ids` name the neighborhood's input vectors. A near-copy can speak for its original,
+        unless a person moved it: that was said of the copy alone."""
+        by_row, remembered, pins = (
+            pd.Series(known, dtype="int64").reindex(ids, fill_value=-1).to_numpy()
+            for known in (published, decisions.members, decisions.pins)
+        )
         # Images that were away for a run come back to the cluster that a person named or shaped.
-        remembered = pd.Series(wishes.members, dtype="int64").reindex(ids, fill_value=-1).to_numpy()
         by_row = np.where(by_row >= 0, by_row, remembered)
-        for rows in (np.flatnonzero(by_row >= 0), hood.rows[by_row[hood.rows] >= 0]):
-            clusters[hood.node_of[rows]] = by_row[rows]
-        pins = pd.Series(wishes.pins, dtype="int64").reindex(ids, fill_value=-1).to_numpy()
-        clusters[hood.node_of[pins >= 0]] = pins[pins >= 0]
-        moved[hood.node_of[pins >= 0]] = True
-        return cls(clusters, moved, wishes)
+        clusters, speaking = np.full(len(neighborhood), -1), (by_row >= 0) & (pins < 0)
+        clusters[neighborhood.node_of[speaking]] = by_row[speaking]
+        own, moved = (
+            np.where(pins >= 0, pins, by_row)[neighborhood.rows],
+            pins[neighborhood.rows] >= 0,
+        )
+        clusters = np.where(own >= 0, own, clusters)
+        return cls(clusters, moved, decisions)
 
     @property
     def known(self) -> np.ndarray:
         return self.clusters >= 0
 
-    def extended(self, hood: Neighborhood) -> np.ndarray:
+    def extended(self, neighborhood: Neighborhood) -> np.ndarray:
         """The published partition, with the new nodes placed in it."""
-        return _filled(hood, self.clusters)
+        return _filled(neighborhood, self.clusters)
 
     def changed_share(self, clusters: np.ndarray) -> float:
         return float(np.mean(clusters[self.known] != self.clusters[self.known]))
 
 
 def carry_on(
-    hood: Neighborhood, fresh: np.ndarray, earlier: Earlier, *, auto: bool, prefer_published: bool
+    neighborhood: Neighborhood,
+    fresh: np.ndarray,
+    earlier: PreviousClusters,
+    *,
+    auto: bool,
+    prefer_published: bool,
 ) -> np.ndarray:
     """A cluster id for each node, given a `fresh` partition that knows nothing of the past."""
     if not earlier.known.any():
         return fresh + UNNUMBERED
     n_clusters = fresh.max() + 1
-    named = earlier.wishes.names.keys() & earlier.clusters.tolist()
+    named = earlier.decisions.names.keys() & earlier.clusters.tolist()
     has_room = auto or prefer_published or len(named) <= n_clusters
-    fresh = with_earlier_ids(hood, fresh, earlier, keep_named=has_room)
+    fresh = with_earlier_ids(neighborhood, fresh, earlier, keep_named=has_room)
     if not prefer_published:
         return fresh
     score = level_score if auto else partition_score
 
     def worth(clusters: np.ndarray) -> float:
-        return score(hood, compact(clusters)) - CHANGE_COST * earlier.changed_share(clusters)
+        return score(neighborhood, compact(clusters)) - CHANGE_COST * earlier.changed_share(
+            clusters
+        )
 
-    best = earlier.extended(hood)
+    best = earlier.extended(neighborhood)
     # With k given, only a person's merges leave room for another cluster.
-    room = len(hood) if auto else n_clusters - len(np.unique(best))
-    for number, group in enumerate(_new_kinds(hood, earlier)[:room] if room > 0 else []):
+    room = len(neighborhood) if auto else n_clusters - len(np.unique(best))
+    for number, group in enumerate(_new_kinds(neighborhood, earlier)[:room] if room > 0 else []):
         best = np.where(group, 2 * UNNUMBERED + number, best)
     if not auto:
         is_rival = len(np.unique(fresh)) == len(np.unique(best))
@@ -98,7 +111,7 @@ def carry_on(
     return fresh if worth(fresh) > best_worth and not has_births else best
 
 
-def _new_kinds(hood: Neighborhood, earlier: Earlier) -> list[np.ndarray]:
+def _new_kinds(neighborhood: Neighborhood, earlier: PreviousClusters) -> list[np.ndarray]:
     """Masks of the groups that hold mostly new images, like each other and unlike the earlier ones.
 
     A group also takes in the few of its kind that came early and were given another cluster.
@@ -106,18 +119,20 @@ def _new_kinds(hood: Neighborhood, earlier: Earlier) -> list[np.ndarray]:
     new = np.flatnonzero(~earlier.known)
     if len(new) < LEAST_BORN:
         return []
-    known = hood.centered[np.flatnonzero(earlier.known)[spread_sample(earlier.known.sum(), SAMPLE)]]
+    known = neighborhood.centered[
+        np.flatnonzero(earlier.known)[spread_sample(earlier.known.sum(), SAMPLE)]
+    ]
     usual = familiarity(
         search(known, known, FAMILIAR_NEIGHBORS + 1)[1][:, min(1, len(known) - 1) :]
     )
-    familiar = familiarity(search(known, hood.centered[new], FAMILIAR_NEIGHBORS)[1])
+    familiar = familiarity(search(known, neighborhood.centered[new], FAMILIAR_NEIGHBORS)[1])
     is_strange = np.isin(
-        np.arange(len(hood)), new[familiar < np.percentile(usual, STRANGE_PERCENTILE)]
+        np.arange(len(neighborhood)), new[familiar < np.percentile(usual, STRANGE_PERCENTILE)]
     )
-    close = hood.neighbors[:, :FAMILIAR_NEIGHBORS]
+    close = neighborhood.neighbors[:, :FAMILIAR_NEIGHBORS]
     is_core = is_strange & ((~earlier.known)[close].mean(axis=1) > 0.5)
     component = linked_pieces(close, is_core[:, None] & is_core[close])
-    is_free = ~earlier.moved & ~np.isin(earlier.clusters, list(earlier.wishes.shaped))
+    is_free = ~earlier.moved & ~np.isin(earlier.clusters, list(earlier.decisions.shaped))
     groups = []
     for label in np.flatnonzero(np.bincount(component) >= LEAST_BORN // 2):
         group = component == label
@@ -131,17 +146,17 @@ def _new_kinds(hood: Neighborhood, earlier: Earlier) -> list[np.ndarray]:
 
 
 def with_earlier_ids(
-    hood: Neighborhood, fresh: np.ndarray, earlier: Earlier, *, keep_named: bool
+    neighborhood: Neighborhood, fresh: np.ndarray, earlier: PreviousClusters, *, keep_named: bool
 ) -> np.ndarray:
     """`fresh` under the ids of the clusters that it continues, and obeying the corrections."""
-    wishes = earlier.wishes
-    targets = set(wishes.pins.values())
-    inherited = inherited_ids(earlier.clusters, fresh, set(wishes.names) | targets)
+    decisions = earlier.decisions
+    targets = set(decisions.pins.values())
+    inherited = inherited_ids(earlier.clusters, fresh, set(decisions.names) | targets)
     clusters = np.array([inherited.get(new, new + UNNUMBERED) for new in range(fresh.max() + 1)])[
         fresh
     ]
-    wanted = targets | set(wishes.names) if keep_named else targets
-    kept = np.isin(earlier.clusters, list(wishes.shaped | (wanted - set(inherited.values()))))
+    wanted = targets | set(decisions.names) if keep_named else targets
+    kept = np.isin(earlier.clusters, list(decisions.shaped | (wanted - set(inherited.values()))))
     if kept.any():
         # A fresh cluster that mostly covers kept ones is their double: its other nodes are placed.
         covered = pd.Series(kept[earlier.known]).groupby(clusters[earlier.known]).mean()
@@ -149,11 +164,11 @@ def with_earlier_ids(
         clusters = np.where(
             kept, earlier.clusters, np.where(np.isin(clusters, doubles), -1, clusters)
         )
-    return _filled(hood, np.where(earlier.moved, earlier.clusters, clusters))
+    return _filled(neighborhood, np.where(earlier.moved, earlier.clusters, clusters))
 
 
 def settle(
-    hood: Neighborhood,
+    neighborhood: Neighborhood,
     first: np.ndarray,
     head: Head,
     stayed: np.ndarray,
@@ -165,27 +180,29 @@ def settle(
     Those that `stayed` in their published cluster leave it reluctantly. Those in a cluster that a
     person `shaped` leave it only after a neighbor that a person `moved`, which never leaves.
     """
-    points = hood.points
+    points = neighborhood.points
     labels = head.predict(points)
     odds = head.probability_of(points, labels) / (head.probability_of(points, first) + 1e-12)
-    close = hood.close(len(head))
+    close = neighborhood.close(len(head))
     follows = (moved[close] & (first[close] == labels[:, None])).any(axis=1)
     return np.where(moved | (stayed & ~follows & (shaped | (odds < RELUCTANCE))), first, labels)
 
 
-def reason_to_hold_back(hood: Neighborhood, clusters: np.ndarray, earlier: Earlier) -> str:
-    """Why `clusters` must not replace the published ones, or nothing. Both are judged on `hood`."""
+def reason_to_hold_back(
+    neighborhood: Neighborhood, clusters: np.ndarray, earlier: PreviousClusters
+) -> str:
+    """Why `clusters` must not replace the published ones, or nothing. One graph judges both."""
     counts = shared_members(earlier.clusters, clusters)
     if counts.empty:
         return ""
     # How many clusters the earlier images fill, in effect.
     before, after = (np.exp(entropy(counts.sum(axis=axis).to_numpy())) for axis in (1, 0))
-    published = compact(earlier.extended(hood))
+    published = compact(earlier.extended(neighborhood))
     # Joining the parts of groups that a large k had cut up is no collapse.
-    new, old = (graph_score(hood, x, earlier.known) for x in (compact(clusters), published))
+    new, old = (graph_score(neighborhood, x, earlier.known) for x in (compact(clusters), published))
     if after <= COLLAPSED * before and new < old - CLEARLY_WORSE:
         return f"it packs the earlier images into about {after:.0f} cluster(s), from {before:.0f}"
-    new, old = (graph_score(hood, labels) for labels in (compact(clusters), published))
+    new, old = (graph_score(neighborhood, labels) for labels in (compact(clusters), published))
     if new < old - CLEARLY_WORSE:
         return f"its label-free score is {new:.2f}, against {old:.2f} for the published one"
     return ""
@@ -195,11 +212,11 @@ def compact(clusters: np.ndarray) -> np.ndarray:
     return np.unique(clusters, return_inverse=True)[1]
 
 
-def _filled(hood: Neighborhood, clusters: np.ndarray) -> np.ndarray:
+def _filled(neighborhood: Neighborhood, clusters: np.ndarray) -> np.ndarray:
     known = clusters >= 0
     ids, labels = np.unique(clusters[known], return_inverse=True)
     if known.all():
         return clusters
     taught = sample_with_each(labels)
-    head = Head.discriminant(hood.points[np.flatnonzero(known)[taught]], labels[taught])
-    return np.where(known, clusters, ids[head.predict(hood.points)])
+    head = Head.discriminant(neighborhood.points[np.flatnonzero(known)[taught]], labels[taught])
+    return np.where(known, clusters, ids[head.predict(neighborhood.points)])

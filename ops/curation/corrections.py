@@ -1,6 +1,7 @@
 """People's corrections: an append-only log, kept apart from every model."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from pydantic import BaseModel, Field
 
 from covey.ops.store.collection import Collection
-from covey.ops.store.files import read_json, write_json
+from covey.ops.store.files import Damaged, read_record, write_json
 from covey.ops.store.versions import now
 
 
@@ -20,6 +21,7 @@ class Correction(BaseModel, frozen=True):
     name: str | None = None
     before: dict[str, int] = {}  # The id of each image that changed cluster, and where it was.
     staying: list[str] = []  # Some images that were in `cluster`, or stayed out of it in a split.
+    confidences: dict[str, float] = {}  # What moved images had before, for an undo to restore.
     undoes: int | None = None  # A position in the log, from 0.
 
     def __str__(self) -> str:
@@ -34,7 +36,7 @@ class Correction(BaseModel, frozen=True):
 
 
 @dataclass
-class Wishes:
+class Decisions:
     """What the corrections still in force ask of any clustering."""
 
     names: dict[int, str] = field(default_factory=dict)
@@ -46,17 +48,27 @@ class Wishes:
 class CorrectionLog:
     def __init__(self, collection: Collection, length: int | None = None) -> None:
         """The whole log, or as it was at an earlier `length`."""
-        self.folder = collection.path / "corrections"
-        files = sorted(self.folder.glob("[0-9]*.json"))[:length]
-        self.entries = [Correction(**read_json(file)) for file in files]
+        self.collection, self.folder = collection, collection.path / "corrections"
+        if length is None:
+            length = self.stored_length(collection)
+        self.entries = [self._read(position) for position in range(length)]
+
+    @staticmethod
+    def stored_length(collection: Collection) -> int:
+        """Counting any entries whose files are lost."""
+        names = (file.stem for file in collection.path.glob("corrections/*.json"))
+        ends = (int(name) + 1 for name in names if name.isdecimal())
+        return max(collection.state.corrections, max(ends, default=0))
 
     def __len__(self) -> int:
         return len(self.entries)
 
     def append(self, correction: Correction) -> None:
         """The caller has held the collection's edit lock since it read the log."""
-        write_json(self.folder / f"{len(self):08}.json", correction.model_dump())
+        write_json(self._path(len(self)), correction.model_dump())
         self.entries.append(correction)
+        with self.collection.changing_state() as state:
+            state.corrections = len(self)
 
     def in_force(self) -> dict[int, Correction]:
         undone = {entry.undoes for entry in self.entries}
@@ -70,31 +82,31 @@ class CorrectionLog:
         """The positions of the corrections in force that change any image's cluster."""
         return [at for at, entry in self.in_force().items() if entry.kind != "rename"]
 
-    def wishes(self) -> Wishes:
-        wishes = Wishes()
+    def decisions(self) -> Decisions:
+        decisions = Decisions()
         for entry in self.in_force().values():
             if entry.kind != "move":
                 home = entry.sources[0] if entry.kind == "split" else entry.cluster
-                wishes.members |= dict.fromkeys(entry.staying, home)
-                wishes.members |= dict.fromkeys(entry.before, entry.cluster)
+                decisions.members |= dict.fromkeys(entry.staying, home)
+                decisions.members |= dict.fromkeys(entry.before, entry.cluster)
             if entry.kind == "rename":
-                wishes.names[entry.cluster] = entry.name or ""
+                decisions.names[entry.cluster] = entry.name or ""
             elif entry.kind == "move":
-                wishes.pins |= dict.fromkeys(entry.before, entry.cluster)
+                decisions.pins |= dict.fromkeys(entry.before, entry.cluster)
             elif entry.kind == "split":
-                wishes.shaped |= {entry.cluster, *entry.sources}
-                wishes.pins |= dict.fromkeys(entry.before.keys() & wishes.pins, entry.cluster)
+                decisions.shaped |= {entry.cluster, *entry.sources}
+                decisions.pins |= dict.fromkeys(entry.before.keys() & decisions.pins, entry.cluster)
             else:
-                wishes.shaped = wishes.shaped - set(entry.sources) | {entry.cluster}
-                for places in (wishes.pins, wishes.members):
+                decisions.shaped = decisions.shaped - set(entry.sources) | {entry.cluster}
+                for places in (decisions.pins, decisions.members):
                     places |= {i: entry.cluster for i, at in places.items() if at in entry.sources}
                 for source in entry.sources:
-                    if (name := wishes.names.pop(source, "")) and not wishes.names.get(
+                    if (name := decisions.names.pop(source, "")) and not decisions.names.get(
                         entry.cluster
                     ):
-                        wishes.names[entry.cluster] = name
-        wishes.names = {cluster: name for cluster, name in wishes.names.items() if name}
-        return wishes
+                        decisions.names[entry.cluster] = name
+        decisions.names = {cluster: name for cluster, name in decisions.names.items() if name}
+        return decisions
 
     def apply(self, clusters: pd.Series, seen: int) -> pd.Series:
         """Bring clusters, indexed by image id, up to date from the first `seen` entries."""
@@ -115,6 +127,27 @@ class CorrectionLog:
             else:
                 values[rows] = entry.cluster
         return pd.Series(values, clusters.index)
+
+    def confidences(self, stored: pd.Series, seen: int) -> pd.Series:
+        """The same for confidence, which is 1 for as long as an image's move is in force."""
+        changes: dict[str, float] = {}
+        for entry, reverse in self._pending(seen):
+            if reverse:
+                changes |= entry.confidences
+        changes |= dict.fromkeys(self.decisions().pins, 1.0)
+        values, rows = stored.to_numpy(copy=True), stored.index.get_indexer(list(changes))
+        values[rows[rows >= 0]] = np.array(list(changes.values()))[rows >= 0]
+        return pd.Series(values, stored.index)
+
+    def _path(self, position: int) -> Path:
+        return self.folder / f"{position:08}.json"
+
+    def _read(self, position: int) -> Correction:
+        try:
+            return read_record(self._path(position), Correction)
+        except Damaged as error:
+            remedy = 'Restore it, or write {"kind": "undo"} in it to give up that one correction.'
+            raise Damaged(self._path(position), remedy) from error
 
     def _pending(self, seen: int) -> list[tuple[Correction, bool]]:
         """What is still to apply, and whether in reverse: that undoes one of the first `seen`."""

@@ -76,6 +76,7 @@ def move(collection: Collection, image_ids: Iterable[str], to: int | str) -> Cor
             cluster=target,
             sources=emptied,
             before=current.sort_index().to_dict(),
+            confidences=members["confidence"][current.index].to_dict(),
         )
 
 

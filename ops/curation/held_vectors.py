@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from covey.ops.encoders.embedding import Encoder
-from covey.ops.store.vectors import Embedded
+from covey.ops.encoders.vectors import Embedded
 
 MOST_VALUES = 2**27  # 512 MiB.
 _held: dict[Path, Embedded] = {}  # By the store they came from. There is one at most.

@@ -1,6 +1,5 @@
 """The published model: what places new images, for `covey assign`, the sensor and MLflow alike."""
 
-import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,16 +17,16 @@ from covey.ops.clustering.confidence import (
 from covey.ops.clustering.head import Head
 from covey.ops.clustering.neighborhood import CLOSE_NEIGHBORS, sample_with_each
 from covey.ops.clustering.search import nearest_neighbors, search
-from covey.ops.clustering.space import Centered, Space
+from covey.ops.clustering.space import Centered, Space, unit
 from covey.ops.curation.answers import Answers, assignments_table, members_table
 from covey.ops.encoders.embedding import Encoder
-from covey.ops.encoders.spec import copy_encoder
 from covey.ops.errors import InputError
 from covey.ops.images.entries import Source, distinct
 from covey.ops.progress import progress_bar
-from covey.ops.store.files import read_json, write_json
+from covey.ops.store.outputs import save_table
 
 MODEL_FILE = "model.safetensors"
+REFERENCES_FILE = "references.parquet"
 ROWS_AT_ONCE = 1024
 
 
@@ -38,12 +37,13 @@ def save_model(
     centered: Centered,
     nodes: pd.DataFrame,
     similarities: np.ndarray | None,
-) -> None:
-    """`nodes` is by image id, with `cluster`, the levels, and `class`: its row of the head.
+) -> pd.DataFrame:
+    """Returns the table of references: the images that new ones are compared with.
 
+    `nodes` is by image id, with `cluster`, the levels, and `class`: its row of the head.
     `similarities` are to each node's nearest among `centered`, if they are known.
     """
-    kept = sample_with_each(nodes["class"].to_numpy())  # What new images are compared with.
+    kept = sample_with_each(nodes["class"].to_numpy())
     references = centered[kept].astype(np.float16)
     least = 1 - 1e-3
     if len(references) > 1:
@@ -51,12 +51,15 @@ def save_model(
             similarities = nearest_neighbors(references, FAMILIAR_NEIGHBORS)[1]
         least = least_familiarity(familiarity(similarities))
     arrays = {"least_familiarity": np.array([least], np.float32)}
+    if not len(space.lift):  # They are most of a version's size. Bytes keep a cosine of 0.9999.
+        peaks = np.abs(references).max(axis=1, keepdims=True).astype(np.float32).clip(1e-9)
+        references = (127 * (references / peaks)).round().astype(np.int8)
     save_file(
         {**space.arrays(), **head.arrays(), **arrays, "references": references}, folder / MODEL_FILE
     )
-    nodes.iloc[kept][["class", "cluster", "coarser", "finer"]].to_parquet(
-        folder / "references.parquet"
-    )
+    table = nodes.iloc[kept][["class", "cluster", "coarser", "finer"]]
+    save_table(table, folder / REFERENCES_FILE)
+    return table
 
 
 @dataclass(frozen=True)
@@ -76,22 +79,9 @@ class PublishedModel:
         references = output.table("references")
         references["cluster"] = answers.log.apply(references["cluster"], version.corrections)
         model_file = output.file(MODEL_FILE)
-        return cls(answers.encoder, model_file, references, answers.members, answers.wishes.names)
-
-    def save(self, folder: Path) -> None:
-        """A folder that needs nothing from the store."""
-        folder.mkdir()
-        copy_encoder(self.encoder.folder, folder)
-        shutil.copyfile(self.model_file, folder / MODEL_FILE)
-        self.references.to_parquet(folder / "references.parquet")
-        self.members.to_parquet(folder / "members.parquet")
-        write_json(folder / "names.json", self.names)
-
-    @classmethod
-    def load(cls, folder: Path) -> PublishedModel:
-        tables = (pd.read_parquet(folder / f"{name}.parquet") for name in ("references", "members"))
-        names = {int(cluster): name for cluster, name in read_json(folder / "names.json").items()}
-        return cls(Encoder(folder), folder / MODEL_FILE, next(tables), next(tables), names)
+        return cls(
+            answers.encoder, model_file, references, answers.members, answers.decisions.names
+        )
 
     @property
     def takes_vectors(self) -> bool:
@@ -116,6 +106,20 @@ class PublishedModel:
                     placed.append(self.place(batch.ids, batch.vectors))
                     bar.update(len(batch.ids))
         return assignments_table(images, members_table(pd.concat(placed), failures), self.names)
+
+    def members_for(
+        self, source: Source, images: pd.DataFrame, known: pd.DataFrame
+    ) -> tuple[pd.DataFrame, int]:
+        """A members table for a scan, and how many were placed: those that are not `known`."""
+        self.require_suitable(source, images)
+        wanted = distinct(images)
+        kept = known[known.index.isin(wanted["image_id"])]
+        new = wanted[~wanted["image_id"].isin(kept.index)]
+        if new.empty:
+            return kept, 0
+        embedded, failures, _ = self.encoder.embed_new(source, new)
+        placed = [self.place(embedded.ids, embedded.vectors)] if len(embedded.ids) else []
+        return members_table(pd.concat([kept, *placed]), failures), len(embedded.ids)
 
     def require_suitable(self, source: Source, images: pd.DataFrame) -> None:
         if source.holds_vectors != self.takes_vectors:
@@ -167,7 +171,7 @@ class PublishedModel:
 
     @cached_property
     def _centered(self) -> np.ndarray:
-        return self._arrays["references"].astype(np.float32)
+        return unit(self._arrays["references"].astype(np.float32))
 
     @cached_property
     def _points(self) -> np.ndarray:

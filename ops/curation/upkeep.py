@@ -9,9 +9,11 @@ from pathlib import Path
 
 from covey.ops.encoders.spec import SPEC_FILE, EncoderSpec
 from covey.ops.errors import InputError
+from covey.ops.settings import Settings
 from covey.ops.store.collection import Collection
-from covey.ops.store.files import PARTIAL
+from covey.ops.store.files import PARTIAL, Damaged, read_json, write_json
 from covey.ops.store.home import home
+from covey.ops.store.outputs import MANIFEST
 
 OPERATING = {"source", "schedule", "watch"}
 ABANDONED_SECONDS = 7 * 24 * 3600
@@ -31,8 +33,20 @@ def rollback(collection: Collection, number: int) -> None:
         collection.store_settings(
             version.settings.model_copy(update=current.model_dump(include=OPERATING))
         )
-        collection.latest = version.stages
-        state["published"] = number
+        state.published = number
+
+
+def withdraw(collection: Collection, published: int | None, settings: Settings | None) -> bool:
+    """Go back to before a cancelled run. Returns whether it had published a version."""
+    with collection.changing_state() as state:
+        current, is_new = collection.settings, state.published != published
+        if settings and current:
+            settings = settings.updated(current.model_dump(include={"schedule", "watch"}))
+        collection.store_settings(settings)
+        if is_new:
+            state.versions = [number for number in state.versions if number != state.published]
+            state.published = published
+    return is_new
 
 
 def prune(collection: Collection, keep: int) -> Pruned:
@@ -40,27 +54,28 @@ def prune(collection: Collection, keep: int) -> Pruned:
     if keep < 0:
         raise InputError("--keep cannot be negative. Give 0 to keep only the published version.")
     with collection.run_lock:
-        with collection.changing_state() as state:
-            wanted = {state["published"], *state["versions"][::-1][:keep]}
+        # Nothing is written until files have been deleted, since the disk may be full.
+        with collection.edit_lock:
+            numbers = collection.state.versions
+            wanted = {collection.require_published().number, *numbers[::-1][:keep]}
             wanted |= {collection.version(number).model for number in wanted}
-            dropped = [number for number in state["versions"] if number not in wanted]
-            state["versions"] = sorted(wanted)
-        # Only now, so that a crash leaves files without a version and never the reverse.
-        for path in collection.path.glob("versions/*.json"):
-            if path not in map(collection.version_path, wanted):
-                path.unlink()
+            dropped = [number for number in numbers if number not in wanted]
+            for number in dropped:
+                collection.drop_version(number)
         needed = {item for version in collection.versions() for item in version.stages.items()}
-        needed |= set(collection.latest.items())
         in_use = _encoders_in_use()
         freed = sum(
             _delete(path)
             for path in collection.path.glob("stages/*/*")
-            if (path.parent.name, path.name) not in needed
+            if (path.parent.name, path.name) not in needed or path.parent.name == "report"
         )
         # A published encoder's vectors are a cache for any collection. A trained one's are not.
         orphans = in_use - _encoders_in_use() - _encoders(home().glob(f"encoders/*/{SPEC_FILE}"))
         freed += sum(_delete(home() / "vectors" / orphan) for orphan in orphans)
+        freed += sum(map(_delete, collection.scratch.glob(f"{PARTIAL}*")))
         freed += sum(map(_delete, _abandoned(collection)))
+        collection.forget_dropped_versions()
+        _drop_contact_sheets(collection)
     return Pruned(dropped, freed / 1e6)
 
 
@@ -80,6 +95,16 @@ def _abandoned(collection: Collection) -> list[Path]:
     """What killed processes left, once it is too old to be anyone's work in progress."""
     paths = [*home().glob(f"vectors/*/{PARTIAL}*"), *collection.scratch.glob("*")]
     return [path for path in paths if path.stat().st_mtime < time.time() - ABANDONED_SECONDS]
+
+
+def _drop_contact_sheets(collection: Collection) -> None:
+    """Format 1 kept these in stage outputs, where they would outlast the photos that they show."""
+    for sheet in collection.path.glob("stages/*/*/contact_sheet.jpg"):
+        with contextlib.suppress(Damaged):
+            if manifest := read_json(sheet.with_name(MANIFEST)):
+                manifest["files"].pop(sheet.name, None)
+                write_json(sheet.with_name(MANIFEST), manifest)
+        sheet.unlink()
 
 
 def _delete(path: Path) -> int:

@@ -10,13 +10,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from covey.ops.errors import Fault, InputError, first_line
-from covey.ops.settings import Settings
+from covey.ops.settings import OperatingSettings
 
 ANSWER_SECONDS = 5
 
 
 @contextmanager
-def connected(settings: Settings) -> Iterator[list[int]]:
+def connected(settings: OperatingSettings) -> Iterator[list[int]]:
     """Yields the CPUs of each node that has any. A connection of the caller's own stays open."""
     if not importlib.util.find_spec("ray"):
         raise InputError("ray_address needs Ray. In covey's folder, run: pip install '.[ray]'")
@@ -58,7 +58,7 @@ def own_signals() -> Iterator[None]:
                     signal.signal(number, handler)
 
 
-def _connect(settings: Settings) -> None:
+def _connect(settings: OperatingSettings) -> None:
     import ray
 
     host, _, port = str(settings.ray_address).rpartition(":")

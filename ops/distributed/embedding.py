@@ -12,11 +12,12 @@ import pyarrow as pa
 
 from covey.ops.distributed.connection import connected, require_shared
 from covey.ops.encoders.embedding import Encoder, joined
+from covey.ops.encoders.spec import EncoderSpec
+from covey.ops.encoders.vectors import Embedded
 from covey.ops.errors import InputError
 from covey.ops.images.entries import Source
 from covey.ops.images.sources import open_source
-from covey.ops.settings import Settings
-from covey.ops.store.vectors import Embedded
+from covey.ops.settings import OperatingSettings
 
 TASK_IMAGES = (16, 2048)
 TASKS_EACH = 8  # So that a slow or lost worker holds up little.
@@ -25,7 +26,7 @@ TASK_COLUMNS = pa.schema({"image_id": pa.string(), "file": pa.binary(), "row": p
 
 
 def embed_on_cluster(
-    encoder: Encoder, source: Source, images: pd.DataFrame, settings: Settings
+    folder: Path, source: Source, images: pd.DataFrame, settings: OperatingSettings
 ) -> Iterator[Embedded]:
     """Vectors for rows of a scan, in any order. Those that cannot be read are left out."""
     with connected(settings) as nodes:
@@ -34,7 +35,7 @@ def embed_on_cluster(
         logging.getLogger("ray.data").setLevel(logging.ERROR)
         context = ray.data.DataContext.get_current()
         context.enable_progress_bars = context.print_on_execution_start = False
-        gpus = settings.ray_gpus if encoder.spec.runtime == "torch" else 0
+        gpus = settings.ray_gpus if EncoderSpec.load(folder).runtime == "torch" else 0
         size = int(np.clip(len(images) // (TASKS_EACH * (gpus or sum(nodes))), *TASK_IMAGES))
         table = pa.Table.from_pandas(images, TASK_COLUMNS, preserve_index=False)
         # `take` copies, where a slice would carry the whole table to each task.
@@ -47,7 +48,7 @@ def embed_on_cluster(
         )
         embedded = dataset.map_batches(
             _GpuWorker if gpus else _embed,  # type: ignore[arg-type]
-            fn_args=(encoder.folder.resolve(), source.path, cpus),
+            fn_args=(folder.resolve(), source.path, cpus),
             batch_size=size if gpus else None,  # Ray refuses a GPU without one.
             batch_format="pyarrow",
             num_cpus=cpus,

@@ -15,7 +15,7 @@ from covey.ops.devices import device
 from covey.ops.distributed.connection import connected, own_signals, require_shared
 from covey.ops.errors import Fault, InputError, first_line
 from covey.ops.progress import progress_bar
-from covey.ops.settings import Settings
+from covey.ops.settings import OperatingSettings
 from covey.ops.store.files import PARTIAL, read_json, write_json
 from covey.ops.training.checkpoints import Curves, plain_tensors, saved_curves
 from covey.ops.training.loop import Diverged, Method, Schedule, train
@@ -27,17 +27,14 @@ PROGRESS_SECONDS = 2
 RESULT_FILE, STATE_FILE = "result.json", "state.safetensors"
 
 
-def train_anywhere(
-    settings: Settings,
+def train_on_cluster(
+    settings: OperatingSettings,
     method: Method,
     views: Views,
     schedule: Schedule,
     seed: int,
-    checkpoint: Path | None = None,
+    checkpoint: Path,
 ) -> Curves:
-    """`train`, on the settings' cluster if they name one. Cached vectors take only seconds here."""
-    if not (settings.ray_address and views.on_pixels and checkpoint):
-        return train(method, views, schedule, seed, checkpoint)
     with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=checkpoint.parent) as name:
         with _showing_progress(type(method).__name__, schedule.epochs, checkpoint):
             _fit(settings, Path(name), (method.cpu(), views, schedule, seed, checkpoint))
@@ -72,7 +69,7 @@ def _epochs_saved(checkpoint: Path) -> int:
     return len(saved_curves(checkpoint).get("loss", []))
 
 
-def _fit(settings: Settings, folder: Path, arguments: tuple[Any, ...]) -> None:
+def _fit(settings: OperatingSettings, folder: Path, arguments: tuple[Any, ...]) -> None:
     with connected(settings) as nodes:
         import ray
         from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError

@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from covey.ops.encoders.machine import HERE, Machine
 from covey.ops.encoders.onnx_network import OnnxNetwork
 from covey.ops.encoders.spec import ONNX_FILE, EncoderSpec
+from covey.ops.encoders.vectors import Embedded, VectorStore
 from covey.ops.errors import Fault
 from covey.ops.images.decode import SKETCH_LENGTH, Unreadable, decode, sketch
 from covey.ops.images.entries import Reader, Source, distinct
 from covey.ops.images.pictures import read_each
 from covey.ops.images.previews import keep_preview
 from covey.ops.progress import progress_bar
-from covey.ops.settings import Settings
-from covey.ops.store.vectors import Embedded, VectorStore
 
 BATCH_SIZE = 64
 SHARD_ROWS = 32_768
@@ -38,10 +38,7 @@ class Encoder:
         return VectorStore(self.spec.fingerprint, self.spec.dimensions)
 
     def stored(self, ids: pd.Index) -> Embedded:
-        embedded = self.store.load(ids)
-        if len(embedded.ids) < len(ids):
-            raise Fault(f"Vectors are missing from {self.store.path}. Run the collection again.")
-        return embedded
+        return self.store.require(ids)
 
     def embed(
         self, readers: Iterable[tuple[str, Reader]], failures: dict[str, str]
@@ -62,13 +59,8 @@ class Encoder:
                 np.stack([small for _, (_, small) in batch]),
             )
 
-    def embed_new(
-        self, source: Source, images: pd.DataFrame, settings: Settings | None = None
-    ) -> Embedding:
-        """Vectors for a scan, in order of id, embedding only what the store does not have.
-
-        If `settings` name a Ray cluster, it does the work.
-        """
+    def embed_new(self, source: Source, images: pd.DataFrame, machine: Machine = HERE) -> Embedding:
+        """Vectors for a scan, in order of id, embedding only what the store does not have."""
         wanted = distinct(images)
         ids = pd.Index(wanted["image_id"]).sort_values()
         stored = self.store.load(ids)
@@ -77,13 +69,9 @@ class Encoder:
         if len(missing):
             del stored
             with progress_bar("Embedding", len(missing), "image") as bar:
-                left = missing
-                if settings and settings.ray_address and not source.holds_vectors:
-                    from covey.ops.distributed.embedding import embed_on_cluster
-
-                    done = self._store_all(embed_on_cluster(self, source, missing, settings), bar)
-                    # Only this machine may call an image unreadable. A worker may just lack it.
-                    left = missing[done.get_indexer(missing["image_id"]) < 0]
+                done = self._store_all(machine.embed_elsewhere(self.folder, source, missing), bar)
+                # Only this machine may call an image unreadable. A worker may just lack it.
+                left = missing[done.get_indexer(missing["image_id"]) < 0]
                 if len(left):
                     self._store_all(self.embed(source.readers(left), failures), bar)
             stored = self.store.load(ids)

@@ -13,17 +13,16 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from covey.ops.encoders.spec import DECODING, WEIGHTS_FILE, EncoderSpec, is_on_hub
+from covey.ops.encoders.spec import DECODING, WEIGHTS_FILE, EncoderSpec
 from covey.ops.errors import InputError, first_line
 from covey.ops.images.crop import Crop
+from covey.ops.settings import is_on_hub
 from covey.ops.training.checkpoints import plain_tensors
-from covey.ops.training.sharing import gathered
 
 SMALL_CNN = "covey-small-cnn"
 RESNET = "covey-resnet18"
 OWN_PREFIX = "covey-"
 SOBEL_SUFFIX = "-sobel"
-SHALLOW_SIDE = 4
 SMALL_CNN_WIDTHS = (32, 64, 128, 256)
 
 
@@ -86,23 +85,6 @@ class Sobel(nn.Module):
 def is_own(architecture: str) -> bool:
     """Whether covey trains it from scratch. Any other is a published network."""
     return architecture.startswith(OWN_PREFIX)
-
-
-def shallow_and_deep(backbone: nn.Module, batch: Tensor) -> tuple[Tensor, Tensor]:
-    """An early feature map, pooled small, and the vector. Where there is no such map, as in a
-    transformer or on cached vectors, the vector stands in for a map of one position."""
-    norms = [
-        layer
-        for layer in backbone.modules()
-        if isinstance(layer, nn.BatchNorm2d | nn.SyncBatchNorm)
-    ]
-    if len(norms) < 2:
-        vectors = backbone(batch)
-        return vectors[:, :, None, None].float(), vectors
-    maps: list[Tensor] = []
-    with norms[1].register_forward_hook(lambda layer, inputs, output: maps.append(output.relu())):
-        vectors = backbone(batch)
-    return gathered(F.adaptive_avg_pool2d(maps[0], SHALLOW_SIDE).float(), len(batch)), vectors
 
 
 def untrained(architecture: str, image_size: int) -> Backbone:

@@ -1,6 +1,5 @@
 """What an encoder is: a folder with `encoder.json` and one file of weights."""
 
-import shutil
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,7 +12,6 @@ SPEC_FILE = "encoder.json"
 ONNX_FILE = "encoder.onnx"
 WEIGHTS_FILE = "weights.safetensors"
 DECODING = 2  # Raise it when a change to decoding changes pixels.
-HUB_PREFIXES = ("hf-hub:", "hf_hub:")
 # At their defaults these stay out of the fingerprint, so that older records keep theirs.
 LATER_FIELDS = ("crop", "blueprint", "float_layers")
 
@@ -47,11 +45,11 @@ class EncoderSpec(BaseModel, frozen=True):
         return cls.model_validate_json((folder / SPEC_FILE).read_bytes())
 
 
-def is_on_hub(name: str) -> bool:
-    return name.lower().startswith(HUB_PREFIXES)
+def encoder_files(folder: Path) -> list[Path]:
+    paths = (folder / name for name in (SPEC_FILE, ONNX_FILE, WEIGHTS_FILE))
+    return list(filter(Path.exists, paths))
 
 
 def copy_encoder(source: Path, folder: Path) -> None:
-    for name in (SPEC_FILE, ONNX_FILE, WEIGHTS_FILE):
-        if (source / name).exists():
-            shutil.copyfile(source / name, folder / name)
+    for file in encoder_files(source):
+        file.copy_into(folder)

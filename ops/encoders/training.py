@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from covey.ops.clustering.neighborhood import spread_sample
-from covey.ops.distributed.training import train_anywhere
-from covey.ops.encoders.choice import uses_gpu
+from covey.ops.encoders.machine import HERE, Machine
 from covey.ops.encoders.networks import (
     OWN_PREFIX,
     RESNET,
@@ -25,7 +23,8 @@ from covey.ops.methods.deepcluster import DeepCluster
 from covey.ops.methods.sela import SeLa
 from covey.ops.methods.simclr import SimCLR
 from covey.ops.methods.swav import SwAV
-from covey.ops.settings import Settings
+from covey.ops.sampling import spread_sample
+from covey.ops.settings import EncoderSettings
 from covey.ops.training.budgets import PRESET_EFFORT, PUBLISHED_RATE, pixel_schedule, tuned
 from covey.ops.training.checkpoints import Curves
 from covey.ops.training.loop import REMEDY, Diverged, Method, Schedule, seeded
@@ -37,10 +36,14 @@ STUCK_EPOCHS, STUCK_WITHIN = 3, 0.005
 
 
 def train_encoder(
-    source: Source, images: pd.DataFrame, settings: Settings, checkpoint: Path
+    source: Source,
+    images: pd.DataFrame,
+    settings: EncoderSettings,
+    checkpoint: Path,
+    machine: Machine = HERE,
 ) -> tuple[Backbone, Curves]:
     contents = distinct(images).sort_values("image_id")
-    on_gpu = uses_gpu(settings)
+    on_gpu = machine.on_gpu
     side = settings.image_size or _side(contents, on_gpu, bool(settings.start_from))
     with seeded(settings.seed):
         if settings.start_from:
@@ -53,20 +56,20 @@ def train_encoder(
             source, contents, side, settings, checkpoint.parent, backbone.spec.crop
         )
         method, schedule = _method(backbone, len(views), settings, on_gpu)
-    curves = train_anywhere(settings, method, views, schedule, settings.seed, checkpoint)
+    curves = machine.train(method, views, schedule, settings.seed, checkpoint)
     _require_spread(method, views, settings.encoder)
     _require_learning(method, curves, min(schedule.batch_size, len(views)), settings.encoder)
     return backbone, curves
 
 
-def _architecture(settings: Settings, on_gpu: bool) -> str:
+def _architecture(settings: EncoderSettings, on_gpu: bool) -> str:
     usual = RESNET if on_gpu else SMALL_CNN
     name = usual if settings.network == "auto" else OWN_PREFIX + settings.network
     return name + SOBEL_SUFFIX if settings.sobel else name
 
 
 def _method(
-    backbone: Backbone, count: int, settings: Settings, on_gpu: bool
+    backbone: Backbone, count: int, settings: EncoderSettings, on_gpu: bool
 ) -> tuple[Method, Schedule]:
     name, dimensions = settings.encoder, backbone.spec.dimensions
     tuning = settings.tuned(name)
@@ -112,7 +115,7 @@ def _side(contents: pd.DataFrame, on_gpu: bool, is_pretrained: bool) -> int:
     return int(np.clip(8 * math.ceil(usual / 8), 16, 96 if on_gpu else 32))
 
 
-def _simclr_schedule(count: int, settings: Settings, on_gpu: bool) -> Schedule:
+def _simclr_schedule(count: int, settings: EncoderSettings, on_gpu: bool) -> Schedule:
     """Budgets count images, not seconds, so that a busy machine gives the same result."""
     if settings.start_from:
         batch_size, most_epochs, most_images = (256, 20, 1e6) if on_gpu else (32, 5, 6e3)

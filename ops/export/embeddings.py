@@ -8,17 +8,18 @@ import pyarrow.parquet as pq
 
 from covey.ops.encoders.choice import ready_encoder
 from covey.ops.encoders.embedding import Encoder
+from covey.ops.encoders.machine import Machine
+from covey.ops.encoders.vectors import list_column
 from covey.ops.errors import InputError
 from covey.ops.images.entries import require_images
 from covey.ops.images.sources import open_source
 from covey.ops.settings import TRAINED_ENCODERS, Settings
 from covey.ops.store.files import replacing
-from covey.ops.store.vectors import list_column
 
 ROWS_AT_ONCE = 65_536
 
 
-def write_embeddings(settings: Settings, path: Path) -> tuple[int, pd.DataFrame]:
+def write_embeddings(settings: Settings, path: Path, machine: Machine) -> tuple[int, pd.DataFrame]:
     """Write a row for each readable image. Returns their number, and the others with reasons."""
     source = open_source(settings.source)
     if source.holds_vectors:
@@ -30,7 +31,9 @@ def write_embeddings(settings: Settings, path: Path) -> tuple[int, pd.DataFrame]
         )
     images = source.scan()
     require_images(source, images)
-    embedded, failures, _ = Encoder(ready_encoder(settings)).embed_new(source, images, settings)
+    embedded, failures, _ = Encoder(ready_encoder(settings, machine)).embed_new(
+        source, images, machine
+    )
     images["reason"] = images["reason"].fillna(images["image_id"].map(failures).astype("str"))
     require_images(source, images)
     readable = images[images["reason"].isna()]

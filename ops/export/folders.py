@@ -67,7 +67,7 @@ def write_folders(
     with progress_bar("Exporting", len(rows_of), "image") as bar:
         for key, (data, suffix, is_converted) in contents:
             for row in rows_of[key]:
-                title = safe_name(answers.wishes.names.get(row.cluster, ""))
+                title = safe_name(answers.decisions.names.get(row.cluster, ""))
                 subfolder = f"{row.cluster:0{digits}}{title and '-'}{title}"
                 parts = _name_parts(source.with_slashes(row.path), suffix, is_converted)
                 name = names[row.cluster].claim(*parts)

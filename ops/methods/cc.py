@@ -7,9 +7,9 @@ from torch import Tensor, nn
 
 from covey.ops.methods.scan import USAGE_FLOOR
 from covey.ops.methods.simclr import nt_xent
-from covey.ops.methods.tuning import CCTuning
 from covey.ops.training.loop import Clustering
 from covey.ops.training.views import Views
+from covey.ops.tuning import CCTuning
 
 
 def imbalance(probabilities: Tensor) -> Tensor:

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from covey.ops.devices import mixed_precision
-from covey.ops.encoders.networks import shallow_and_deep
-from covey.ops.methods.tuning import DCCMTuning
+from covey.ops.training.features import shallow_and_deep
 from covey.ops.training.loop import Clustering
 from covey.ops.training.views import Views
+from covey.ops.tuning import DCCMTuning
 
 LABEL_WEIGHT = 5.0
 INFORMATION_WEIGHT = 0.05

@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-from covey.ops.clustering.proposals import kmeans
 from covey.ops.devices import mixed_precision
 from covey.ops.methods.autoencoder import (
     Autoencoder,
@@ -11,10 +10,11 @@ from covey.ops.methods.autoencoder import (
     squared_distance,
     training_view,
 )
-from covey.ops.methods.tuning import DCNTuning
+from covey.ops.methods.kmeans import kmeans
 from covey.ops.training.loop import Clustering, drawn_seed
 from covey.ops.training.sharing import leaders
 from covey.ops.training.views import Views
+from covey.ops.tuning import DCNTuning
 
 KMEANS_STARTS = 10
 KMEANS_EVERY = 10  # Epochs. Running means freeze in time, and never refill an empty cluster.

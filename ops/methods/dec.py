@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor, nn
 
-from covey.ops.clustering.proposals import kmeans
 from covey.ops.methods.autoencoder import Autoencoder, training_view
-from covey.ops.methods.tuning import DECTuning
+from covey.ops.methods.kmeans import kmeans
 from covey.ops.training.loop import Clustering, drawn_seed
 from covey.ops.training.sharing import leaders
 from covey.ops.training.views import Views
+from covey.ops.tuning import DECTuning
 
 KMEANS_STARTS = 20
 

@@ -9,11 +9,11 @@ from sklearn.metrics import normalized_mutual_info_score
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from covey.ops.methods.tuning import DeepClusterTuning
 from covey.ops.parallel import serial_blas
 from covey.ops.training.loop import Method, drawn_seed
 from covey.ops.training.sharing import leaders
 from covey.ops.training.views import Views
+from covey.ops.tuning import DeepClusterTuning
 
 VARIANCE_FLOOR = 1e-6  # Of the largest. Features of low rank would otherwise magnify rounding.
 

@@ -6,9 +6,9 @@ from torch.nn import functional as F
 
 from covey.ops.devices import mixed_precision
 from covey.ops.methods.cc import imbalance
-from covey.ops.methods.tuning import PicaTuning
 from covey.ops.training.loop import Clustering
 from covey.ops.training.views import Views
+from covey.ops.tuning import PicaTuning
 
 BALANCE_WEIGHT = 2.0
 AUXILIARY_FACTOR = 7

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from covey.ops.methods.tuning import SeLaTuning
 from covey.ops.training.loop import Method
 from covey.ops.training.views import Views
+from covey.ops.tuning import SeLaTuning
 
 MOST_ITERATIONS = 1000
 LARGEST_SCALE = 1e100

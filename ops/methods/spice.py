@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from covey.ops.methods.tuning import SpiceTuning
 from covey.ops.training.loop import Clustering
 from covey.ops.training.views import Views
+from covey.ops.tuning import SpiceTuning
 
 
 def prototype_labels(

@@ -7,9 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from covey.ops.devices import mixed_precision
-from covey.ops.methods.tuning import SwAVTuning
 from covey.ops.training.loop import Method
 from covey.ops.training.views import Views
+from covey.ops.tuning import SwAVTuning
 
 PROJECTED = 128
 QUEUE_START = 0.15  # Of the epochs. Until then the network moves too fast for old vectors to help.

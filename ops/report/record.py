@@ -4,9 +4,10 @@ from typing import Any
 
 from covey.ops.curation.answers import Answers
 from covey.ops.curation.corrections import Correction
+from covey.ops.report.scores import PLOT_FILE, score_rows
 from covey.ops.report.thumbnails import data_url
-from covey.ops.stages.evaluation import TITLES
 from covey.ops.store.addresses import dagster_run_url
+from covey.ops.store.outputs import Output
 from covey.ops.store.versions import Version
 
 Json = dict[str, Any]
@@ -33,12 +34,13 @@ def notices(answers: Answers) -> list[str]:
 
 
 def scores(answers: Answers) -> list[Json]:
-    facts = answers.output.facts
-    return [
-        {"stage": title, **{name: facts[f"{stage}_{name}"] for name in ("acc", "nmi", "ari")}}
-        for stage, title in TITLES.items()
-        if f"{stage}_acc" in facts
-    ]
+    return score_rows(_evaluation(answers).facts)
+
+
+def _evaluation(answers: Answers) -> Output:
+    """In format 1, scores are among the facts of the assignments."""
+    stage = "evaluation" if "evaluation" in answers.version.stages else "assignments"
+    return answers.collection.output(answers.version, stage)
 
 
 def qualities(answers: Answers) -> dict[int, float]:
@@ -56,7 +58,7 @@ def qualities(answers: Answers) -> dict[int, float]:
 
 
 def history(answers: Answers) -> Json:
-    confusion = answers.output.path / "confusion.png"
+    confusion = _evaluation(answers).path / PLOT_FILE
     corrections = list(answers.log.in_force().values())
     return {
         "versions": [_version(answers, version) for version in recent_versions(answers)[::-1]],
@@ -68,7 +70,7 @@ def history(answers: Answers) -> Json:
 
 
 def recent_versions(answers: Answers, count: int = MOST_LISTED) -> list[Version]:
-    return list(map(answers.collection.version, answers.collection.state["versions"][-count:]))
+    return list(map(answers.collection.version, answers.collection.state.versions[-count:]))
 
 
 def correction(entry: Correction) -> Json:

@@ -2,24 +2,25 @@
 
 import numpy as np
 
-from covey.ops.report.views import BORDERLINE, TYPICAL, Views
+from covey.ops.report.views import BORDERLINE, QUEUED_IMAGES, TYPICAL, Views
 
 MOST_PICTURES = 1200
 MOST_OF_A_CLUSTER = 80
 MOST_OF_A_LIST = {"unknown": 48, "duplicates": 48, "unreadable": 500}
 
 
-def sample(views: Views) -> np.ndarray:
-    """A mask over the files. Clusters take turns, so that each has its most telling ones."""
+def sample(views: Views, most_pictures: int = MOST_PICTURES) -> np.ndarray:
+    """A mask over the files. Clusters take turns, so that each has its most useful ones."""
     shown = np.zeros(len(views.catalog), bool)
-    shown[[row for row, _ in views.doubtful]] = True
+    share = most_pictures / MOST_PICTURES
+    shown[[row for row, _ in views.doubtful][: round(share * QUEUED_IMAGES)]] = True
     for name, most in MOST_OF_A_LIST.items():
-        shown[views.lists[name][:most]] = True
-    wishes = [_by_worth(views, cluster) for cluster in views.grouping.clusters]
-    if wishes:
-        turns = np.concatenate([np.arange(len(rows)) for rows in wishes])
-        rows = np.concatenate(wishes)[np.argsort(turns, kind="stable")]
-        room = MOST_PICTURES - (shown & views.catalog.is_readable).sum()
+        shown[views.lists[name][: round(share * most)]] = True
+    wanted = [_by_worth(views, cluster) for cluster in views.grouping.clusters]
+    if wanted:
+        turns = np.concatenate([np.arange(len(rows)) for rows in wanted])
+        rows = np.concatenate(wanted)[np.argsort(turns, kind="stable")]
+        room = most_pictures - (shown & views.catalog.is_readable).sum()
         shown[rows[~shown[rows]][:room]] = True
     return shown
 

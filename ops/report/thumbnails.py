@@ -2,7 +2,6 @@
 
 import base64
 import io
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ from covey.ops.images.entries import Source, distinct
 from covey.ops.images.pictures import read_each
 from covey.ops.images.previews import previews
 
-SHEET_FILE = "contact_sheet.jpg"
+SHEET_SIDE = 8  # In pictures.
 SHEET_TILE = 56
 
 
@@ -43,19 +42,13 @@ def data_url(data: bytes, kind: str = "jpeg") -> str:
     return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 
-def save_contact_sheet(
-    folder: Path, source: Source, images: pd.DataFrame, rows: list[list[str]]
-) -> None:
-    """A grid of at most 10 rows of 10 images: it is copied into Dagster's event log."""
-    rows = [row[:10] for row in rows[:10]]
-    pictures = thumbnails(source, images, [image for row in rows for image in row], SHEET_TILE)
-    if not pictures:
-        return
+def contact_sheet(rows: list[list[bytes]]) -> bytes:
+    """Rows of JPEGs as one. It is small, as it goes into Dagster's event log."""
     step = SHEET_TILE + 2
-    sheet = Image.new("RGB", (step * max(map(len, rows)), step * len(rows)), "white")
+    sheet = Image.new("RGB", (step * max([1, *map(len, rows)]), step * max(1, len(rows))), "white")
     for y, row in enumerate(rows):
-        for x, image_id in enumerate(row):
-            if image_id in pictures:
-                tile = Image.fromarray(pictures[image_id]).resize((SHEET_TILE, SHEET_TILE))
-                sheet.paste(tile, (x * step, y * step))
-    sheet.save(folder / SHEET_FILE, quality=60)
+        for x, picture in enumerate(row):
+            tile = Image.open(io.BytesIO(picture)).resize((SHEET_TILE, SHEET_TILE))
+            sheet.paste(tile, (x * step, y * step))
+    sheet.save(buffer := io.BytesIO(), "JPEG", quality=60)
+    return buffer.getvalue()

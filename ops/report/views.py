@@ -55,7 +55,7 @@ class Views:
             "clusters": [
                 {
                     "id": cluster,
-                    "name": answers.wishes.names.get(cluster),
+                    "name": answers.decisions.names.get(cluster),
                     "quality": quality.get(cluster),
                     **self._card(rows),
                 }
@@ -87,7 +87,7 @@ class Views:
         return self.catalog.table["image_id"].iloc[self._rows(group)].dropna().unique().tolist()
 
     def queue(self) -> Json:
-        pairs = alike_clusters(self.grouping, self.answers.wishes.shaped, QUEUED_PAIRS)
+        pairs = alike_clusters(self.grouping, self.answers.decisions.shaped, QUEUED_PAIRS)
         images = [{"file": File(row), "other": to} for row, to in self.doubtful if self.shown[row]]
         return {"images": images, "pairs": pairs}
 

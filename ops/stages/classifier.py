@@ -1,11 +1,11 @@
-"""Stage 7: retraining, of a head on cached vectors or of the network on pixels."""
+"""Retraining, of a head on cached vectors or of the network on pixels."""
 
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 
+import numpy as np
 import pandas as pd
 
-from covey.ops.clustering.confidence import node_confidence
 from covey.ops.clustering.head import Head
 from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.clustering.pseudo_labels import PseudoLabels
@@ -13,99 +13,104 @@ from covey.ops.curation.continuity import settle
 from covey.ops.encoders.embedding import Encoder
 from covey.ops.encoders.spec import SPEC_FILE, WEIGHTS_FILE, copy_encoder
 from covey.ops.errors import Fault
-from covey.ops.images.entries import distinct
+from covey.ops.settings import RetrainingSettings
+from covey.ops.stages.handles import (
+    Classifier,
+    Clusters,
+    Embeddings,
+    Neighbors,
+    Network,
+    Pictures,
+    TrustedLabels,
+)
 from covey.ops.stages.labelling import Labelling
-from covey.ops.stages.neighbors import neighborhood
-from covey.ops.stages.run import CURVES_FILE, Run
-from covey.ops.store.files import read_json, write_json
-from covey.ops.store.outputs import Facts, Output
-
-CODE_VERSION = 1
+from covey.ops.stages.neighbors import load_neighborhood
+from covey.ops.stages.store import CURVES_FILE, Work, stage
+from covey.ops.store.files import write_json
+from covey.ops.store.outputs import Facts
 
 
-def build(run: Run) -> Output:
-    key: list[object] = [CODE_VERSION, run.input("pseudo_labels").fingerprint]
+@stage(Classifier, version=2)
+def retrain_classifier(
+    work: Work,
+    pictures: Pictures,
+    encoder: Network,
+    embeddings: Embeddings,
+    neighbors: Neighbors,
+    clusters: Clusters,
+    pseudo_labels: TrustedLabels,
+    settings: RetrainingSettings,
+) -> Facts:
+    from covey.ops.clustering.retraining import final_clusters, retrain_head
 
-    def make(folder: Path) -> Facts:
-        from covey.ops.clustering.retraining import idleness, rejection
-
-        hood, ids = neighborhood(run)
-        first, nodes = Labelling.load(run.input("clusters"), hood)
-        final, retrained, trained, rejected = first, first, "nothing", ""
-        if run.settings.retraining != "none" and len(first.head) > 1:
-            asked = run.settings.on_pixels or run.settings.preset == "best"
-            on_pixels = asked and not run.source.holds_vectors
-            trained = "the network, on pixels" if on_pixels else "a head, on cached vectors"
-            head, seen = _train(run, hood, ids, first, folder, run.checkpoint(key), on_pixels)
-            stayed = nodes["earlier"].to_numpy() == first.clusters
-            shaped, moved = nodes["shaped"].to_numpy(), nodes["moved"].to_numpy()
-            labels = settle(seen, first.labels, head, stayed, shaped, moved)
-            retrained = replace(first, head=head, labels=labels)
-            # A person's moves outrank the score.
-            rejected = idleness(read_json(folder / CURVES_FILE))
-            rejected = rejected or rejection(seen, first.labels, labels, scored=not moved.any())
-            if rejected:
-                for name in (SPEC_FILE, WEIGHTS_FILE):
-                    (folder / name).unlink(missing_ok=True)
-            else:
-                final, hood = retrained, seen
-        if run.settings.method_trains_network and not (folder / SPEC_FILE).exists():
-            copy_encoder(run.input("encoder").path, folder)  # The method's network is the model's.
-        confidence = node_confidence(hood, final.labels, final.head)
-        path = folder / "classifier.parquet"
-        final.save(path, hood, ids, confidence=confidence, retrained=retrained.clusters)
-        return {
-            "rows": len(ids),
-            "trained": trained,
-            "rejected": rejected,
-            "relabelled": int((retrained.labels != first.labels).sum()),
-            "mean_confidence": round(float(confidence.mean()), 4),
-        }
-
-    output = run.build("classifier", key, make)
-    run.checkpoint(key).unlink(missing_ok=True)
-    return output
-
-
-def _train(
-    run: Run,
-    hood: Neighborhood,
-    ids: pd.Index,
-    first: Labelling,
-    folder: Path,
-    checkpoint: Path,
-    on_pixels: bool,
-) -> tuple[Head, Neighborhood]:
-    """The new head, and the neighborhood as it sees it. A new network is left in `folder`."""
-    from covey.ops.clustering.retraining import retrain_head
-    from covey.ops.encoders.retraining import retrain_network
-
-    table, node_ids = run.input("pseudo_labels").table(), ids[hood.rows]
+    neighborhood, ids = load_neighborhood(embeddings, neighbors)
+    first, nodes = Labelling.load(clusters, neighborhood)
+    table = pseudo_labels.table()
     pseudo = PseudoLabels(
-        node_ids.get_indexer(table["image_id"]),
+        ids[neighborhood.rows].get_indexer(table["image_id"]),
         pd.Index(first.cluster_ids).get_indexer(table["cluster"]),
         table["grounds"].to_numpy(str),
     )
-    if not on_pixels:
-        head, curves = retrain_head(hood, first.head, pseudo, run.settings)
-        write_json(folder / CURVES_FILE, curves)
-        return head, hood
-    images = distinct(run.input("images").table()).set_index("image_id", drop=False).loc[ids]
+    stayed = nodes["earlier"].to_numpy() == first.clusters
+    shaped, moved = nodes["shaped"].to_numpy(), nodes["moved"].to_numpy()
+
+    def relabel(seen: Neighborhood, head: Head) -> np.ndarray:
+        return settle(seen, first.labels, head, stayed, shaped, moved)
+
+    on_pixels = settings.retrains_network and encoder.facts["runtime"] != "given"
+    train = partial(_on_pixels, work, pictures, encoder, ids) if on_pixels else retrain_head
+    final = final_clusters(neighborhood, first.head, first.labels, pseudo, settings, train, relabel)
+    if final.rejected:
+        for name in (SPEC_FILE, WEIGHTS_FILE):
+            (work.folder / name).unlink(missing_ok=True)
+    if "trained_by" in encoder.facts and not (work.folder / SPEC_FILE).exists():
+        copy_encoder(encoder.path, work.folder)  # The method's network is the model's.
+    write_json(work.folder / CURVES_FILE, final.curves)
+    replace(first, head=final.head, labels=final.labels).save(
+        work.folder / "classifier.parquet",
+        neighborhood,
+        ids,
+        confidence=final.confidence,
+        retrained=first.cluster_ids[final.retrained],
+    )
+    trained = "the network, on pixels" if on_pixels else "a head, on cached vectors"
+    return {
+        "rows": len(ids),
+        "trained": trained if final.curves else "nothing",
+        "rejected": final.rejected,
+        "relabelled": int((final.retrained != first.labels).sum()),
+        "mean_confidence": round(float(final.confidence.mean()), 4),
+        "corrections": clusters.facts["corrections"],
+    }
+
+
+def _on_pixels(
+    work: Work,
+    pictures: Pictures,
+    encoder: Network,
+    ids: pd.Index,
+    neighborhood: Neighborhood,
+    head: Head,
+    pseudo: PseudoLabels,
+    settings: RetrainingSettings,
+) -> tuple[Neighborhood, Head, dict[str, list[float]]]:
+    """Like `retrain_head`. The new network is left in the work's folder."""
+    from covey.ops.clustering.network_retraining import retrain_network
+
+    source, images = pictures.source, pictures.rows_of(ids)
     backbone, head, curves = retrain_network(
-        Encoder(run.input("encoder").path),
-        hood.space,
-        first.head,
+        encoder.load(),
+        neighborhood.space,
+        head,
         pseudo,
-        run.source,
-        images.iloc[hood.rows],
-        run.settings,
-        checkpoint,
+        source,
+        images.iloc[neighborhood.rows],
+        settings,
+        work.checkpoint,
+        work.machine,
     )
-    write_json(folder / CURVES_FILE, curves)
-    backbone.save(folder)
-    embedded, failures, _ = Encoder(folder).embed_new(
-        run.source, images.reset_index(drop=True), run.settings
-    )
+    backbone.save(work.folder)
+    embedded, failures, _ = Encoder(work.folder).embed_new(source, images, work.machine)
     if failures:
         raise Fault("Images changed while the network was being retrained. Run again.")
-    return head, hood.moved_to(embedded.vectors)
+    return neighborhood.moved_to(embedded.vectors), head, curves

@@ -1,47 +1,40 @@
-"""Stage 3: a vector per distinct image. The output lists ids; the vectors stay in their shards."""
+"""A vector per distinct image. The output lists ids, and the vectors stay in their shards."""
 
-from pathlib import Path
+from dataclasses import replace
 
 import pandas as pd
 
-from covey.ops.encoders.embedding import Encoder
+from covey.ops.encoders.spec import EncoderSpec
 from covey.ops.errors import InputError
-from covey.ops.stages.images import require_enough
-from covey.ops.stages.run import Run, table_digest
-from covey.ops.store.outputs import Facts, Output
-
-CODE_VERSION = 1
+from covey.ops.stages.handles import Embeddings, Images, Network
+from covey.ops.stages.store import Store, Work, digest, stage
+from covey.ops.store.outputs import Facts, save_table
 
 
-def build(run: Run) -> Output:
-    encoder = Encoder(run.input("encoder").path)
-    embedded, failures, new = encoder.embed_new(
-        run.source, run.input("images").table(), run.settings
-    )
+def embed_images(store: Store, images: Images, network: Network) -> Embeddings:
+    """The shards are their own cache, shared by collections, so this looks at them every run."""
+    encoder, source = network.load(), images.source
+    embedded, failures, new = encoder.embed_new(source, images.table(), store.machine)
     if not len(embedded.ids):
         reason = next(iter(failures.values()))
-        raise InputError(
-            f"No image in {run.source.location} can be read ({reason}). Check its files."
-        )
-    require_enough(run, len(embedded.ids))
-    run.news |= {"newly_embedded": new, "already_stored": len(embedded.ids) - new}
+        raise InputError(f"No image in {source.location} can be read ({reason}). Check its files.")
     ids = embedded.ids.to_frame(index=False, name="image_id")
-    # Later stages depend on this alone, so a broken file that comes or goes re-clusters nothing.
-    vectors = table_digest(ids.assign(encoder=encoder.spec.fingerprint))
+    listed = store.once(record_embeddings, ids, failures, encoder.spec)
+    return replace(listed, news={"newly_embedded": new, "already_stored": len(ids) - new})
 
-    def make(folder: Path) -> Facts:
-        ids.to_parquet(folder / "embeddings.parquet")
-        reasons = pd.DataFrame(
-            sorted(failures.items()), columns=["image_id", "reason"], dtype="str"
-        )
-        reasons.to_parquet(folder / "failures.parquet")
-        return {
-            "rows": len(ids),
-            "dimensions": encoder.spec.dimensions,
-            "megabytes": round(embedded.vectors.nbytes / 1e6, 1),
-            "undecodable": len(failures),
-            "shards": str(encoder.store.path),
-            "vectors": vectors,
-        }
 
-    return run.build("embeddings", [CODE_VERSION, vectors, sorted(failures.items())], make)
+@stage(Embeddings, version=2)
+def record_embeddings(
+    work: Work, ids: pd.DataFrame, failures: dict[str, str], spec: EncoderSpec
+) -> Facts:
+    save_table(ids, work.folder / "embeddings.parquet")
+    reasons = pd.DataFrame(sorted(failures.items()), columns=["image_id", "reason"], dtype="str")
+    save_table(reasons, work.folder / "failures.parquet")
+    return {
+        "rows": len(ids),
+        "dimensions": spec.dimensions,
+        "megabytes": round(4 * len(ids) * spec.dimensions / 1e6, 1),
+        "undecodable": len(failures),
+        "shards": f"vectors/{spec.fingerprint}",
+        "vectors": digest(ids, spec.fingerprint),
+    }

@@ -9,9 +9,7 @@ from safetensors.numpy import load_file, save_file
 
 from covey.ops.clustering.head import Head
 from covey.ops.clustering.neighborhood import Neighborhood
-from covey.ops.report.thumbnails import save_contact_sheet
-from covey.ops.stages.run import Run
-from covey.ops.store.outputs import Output
+from covey.ops.store.outputs import Output, save_table
 
 HEAD_FILE = "head.safetensors"
 
@@ -28,30 +26,19 @@ class Labelling:
     def clusters(self) -> np.ndarray:
         return self.cluster_ids[self.labels]
 
-    def save(self, path: Path, hood: Neighborhood, ids: pd.Index, **by_node: np.ndarray) -> None:
+    def save(
+        self, path: Path, neighborhood: Neighborhood, ids: pd.Index, **by_node: np.ndarray
+    ) -> None:
         """A table at `path` with a row for each image, near-copies too, and the head beside it."""
         columns = {"cluster": self.clusters, **by_node}
-        by_image = {name: values[hood.node_of] for name, values in columns.items()}
-        pd.DataFrame({"image_id": ids, **by_image}).to_parquet(path)
+        by_image = {name: values[neighborhood.node_of] for name, values in columns.items()}
+        save_table(pd.DataFrame({"image_id": ids, **by_image}), path)
         save_file({**self.head.arrays(), "cluster_ids": self.cluster_ids}, path.parent / HEAD_FILE)
 
     @classmethod
-    def load(cls, output: Output, hood: Neighborhood) -> tuple[Labelling, pd.DataFrame]:
+    def load(cls, output: Output, neighborhood: Neighborhood) -> tuple[Labelling, pd.DataFrame]:
         """With the table's rows for the nodes."""
         arrays = load_file(output.file(HEAD_FILE))
-        nodes = output.table().iloc[hood.rows]
+        nodes = output.table().iloc[neighborhood.rows]
         labels = pd.Index(arrays["cluster_ids"]).get_indexer(nodes["cluster"])
         return cls(Head.from_arrays(arrays), arrays["cluster_ids"], labels), nodes
-
-
-def save_best_of_each(
-    folder: Path, run: Run, ids: pd.Index, clusters: np.ndarray, merit: np.ndarray
-) -> None:
-    """A contact sheet with a row for each of the largest clusters."""
-    table = pd.DataFrame({"image_id": ids, "cluster": clusters, "merit": merit})
-    largest = table["cluster"][table["cluster"] >= 0].value_counts().index[:10]
-    rows = [
-        table[table["cluster"] == cluster].nlargest(10, "merit")["image_id"].tolist()
-        for cluster in sorted(largest)
-    ]
-    save_contact_sheet(folder, run.source, run.input("images").table(), rows)

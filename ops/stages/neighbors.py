@@ -1,4 +1,4 @@
-"""Stage 4: each image's nearest neighbors, and the picture that it nearly copies."""
+"""Each image's nearest neighbors, and the picture that it nearly copies."""
 
 from pathlib import Path
 
@@ -11,83 +11,81 @@ from safetensors.numpy import load_file, save_file
 from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.clustering.search import is_exact, recall, uses_gpu
 from covey.ops.clustering.space import Centered, Space, halved_if_large
-from covey.ops.encoders.embedding import Encoder
-from covey.ops.stages.run import Run
-from covey.ops.store.outputs import Facts, Output
-from covey.ops.store.vectors import column_matrix, list_column
+from covey.ops.encoders.vectors import column_matrix, list_column
+from covey.ops.stages.handles import Embeddings, Neighbors, Pictures
+from covey.ops.stages.store import Work, stage
+from covey.ops.store.files import file_digest
+from covey.ops.store.outputs import Facts
 
-CODE_VERSION = 4
 SPACE_FILE = "space.safetensors"
 LISTS = ("neighbors", "plain_neighbors", "plain_similarities")
+# The last one used, by the digest of its table. Several stages need it, and it is slow to load.
+_loaded: dict[tuple[str, str], tuple[Neighborhood, pd.Index]] = {}
 
 
-def build(run: Run) -> Output:
-    embeddings = run.input("embeddings")
+@stage(Neighbors, version=4)
+def mine_neighbors(work: Work, pictures: Pictures, embeddings: Embeddings) -> Facts:
+    forget_neighborhood()
+    embedded = embeddings.load()
+    ids, vectors, sketches = embedded.ids, halved_if_large(embedded.vectors), embedded.sketches
+    del embedded
+    originals = None
+    if not (source := pictures.source).holds_vectors:
+        from covey.ops.clustering.near_copies import find_originals
+        from covey.ops.images.comparisons import Comparisons
 
-    def make(folder: Path) -> Facts:
-        ids = pd.Index(embeddings.table()["image_id"])
-        vectors, sketches = _vectors_and_sketches(run, ids)
-        hood = Neighborhood.of(vectors, _originals(run, ids, vectors, sketches))
-        run.neighborhoods[embeddings.facts["vectors"]] = hood, ids
-        _save(folder, hood, ids)
-        return {
-            "rows": len(ids),
-            "near_copies": len(ids) - len(hood),
-            "neighbors_each": hood.neighbors.shape[1],
-            "mean_similarity": round(float(hood.plain_similarities.mean()), 4),
-            "search": f"{'exact' if is_exact(len(hood)) else 'approximate'}, "
-            f"on the {'GPU' if uses_gpu() else 'CPU'}",
-            "recall": 1.0 if is_exact(len(hood)) else round(recall(hood.points, hood.neighbors), 4),
-        }
-
-    return run.build("neighbors", [CODE_VERSION, embeddings.facts["vectors"]], make)
-
-
-def neighborhood(run: Run) -> tuple[Neighborhood, pd.Index]:
-    """The run's neighborhood, and the image id of each of its input vectors."""
-    output = run.input("neighbors")
-    key = Output.open(run.collection.stage_path("embeddings", run.latest["embeddings"])).facts[
-        "vectors"
-    ]
-    if key not in run.neighborhoods:
-        table = pq.read_table(output.file("neighbors.parquet"))
-        ids = pd.Index(table["image_id"].to_pandas())
-        rows, node_of = np.unique(table["original"].to_numpy(), return_inverse=True)
-        space = Space.from_arrays(load_file(output.file(SPACE_FILE)))
-        neighbors, plain, similarities = (column_matrix(table[name])[rows] for name in LISTS)
-        lists = node_of[neighbors], node_of[plain], similarities
-        del table, neighbors, plain
-        centered = Centered(space, _vectors_and_sketches(run, ids)[0], rows)
-        hood = Neighborhood(space, rows, node_of, centered, centered.stretched(space), *lists)
-        run.neighborhoods[key] = hood, ids
-    return run.neighborhoods[key]
-
-
-def _vectors_and_sketches(run: Run, ids: pd.Index) -> tuple[np.ndarray, np.ndarray]:
-    embedded = Encoder(run.input("encoder").path).stored(ids)
-    return halved_if_large(embedded.vectors), embedded.sketches
-
-
-def _originals(
-    run: Run, ids: pd.Index, vectors: np.ndarray, sketches: np.ndarray
-) -> np.ndarray | None:
-    if run.source.holds_vectors:
-        return None
-    from covey.ops.clustering.near_copies import find_originals
-    from covey.ops.images.comparisons import Comparisons
-
-    memory = run.collection.path / "comparisons.parquet"
-    pictures = Comparisons(run.source, run.input("images").table(), ids, memory)
-    return find_originals(vectors, sketches, pictures)
-
-
-def _save(folder: Path, hood: Neighborhood, ids: pd.Index) -> None:
-    """Images are named by their row in this same table, which is a tenth the size of ids."""
-    rows = hood.rows.astype(np.int32)
-    lists = rows[hood.neighbors], rows[hood.plain_neighbors], hood.plain_similarities
-    columns = {
-        name: list_column(values[hood.node_of]) for name, values in zip(LISTS, lists, strict=True)
+        files = Comparisons(source, pictures.rows_of(ids), ids, work.caches / "comparisons.parquet")
+        originals = find_originals(vectors, sketches, files)
+    neighborhood = Neighborhood.of(vectors, originals)
+    _save(work.folder, neighborhood, ids)
+    _loaded[embeddings.identity, file_digest(work.folder / "neighbors.parquet")] = neighborhood, ids
+    return {
+        "rows": len(ids),
+        "near_copies": len(ids) - len(neighborhood),
+        "neighbors_each": neighborhood.neighbors.shape[1],
+        "mean_similarity": round(float(neighborhood.plain_similarities.mean()), 4),
+        "search": f"{'exact' if is_exact(len(neighborhood)) else 'approximate'}, "
+        f"on the {'GPU' if uses_gpu() else 'CPU'}",
+        "recall": 1.0
+        if is_exact(len(neighborhood))
+        else round(recall(neighborhood.points, neighborhood.neighbors), 4),
     }
-    table = pa.table({"image_id": pa.array(ids), "original": rows[hood.node_of], **columns})
-    pq.write_table(table, folder / "neighbors.parquet")
-    save_file(hood.space.arrays(), folder / SPACE_FILE)
+
+
+def load_neighborhood(embeddings: Embeddings, stored: Neighbors) -> tuple[Neighborhood, pd.Index]:
+    """The neighborhood, and the image id of each of its input vectors."""
+    key = embeddings.identity, stored.files["neighbors.parquet"]
+    if found := _loaded.get(key):
+        return found
+    forget_neighborhood()
+    table = pq.read_table(stored.file("neighbors.parquet"))
+    ids = pd.Index(table["image_id"].to_pandas())
+    rows, node_of = np.unique(table["original"].to_numpy(), return_inverse=True)
+    space = Space.from_arrays(load_file(stored.file(SPACE_FILE)))
+    neighbors, plain, similarities = (column_matrix(table[name])[rows] for name in LISTS)
+    lists = node_of[neighbors], node_of[plain], similarities
+    del table, neighbors, plain
+    centered = Centered(space, halved_if_large(embeddings.load().vectors), rows)
+    neighborhood = Neighborhood(space, rows, node_of, centered, centered.stretched(space), *lists)
+    return _loaded.setdefault(key, (neighborhood, ids))
+
+
+def forget_neighborhood() -> None:
+    _loaded.clear()
+
+
+def _save(folder: Path, neighborhood: Neighborhood, ids: pd.Index) -> None:
+    """Images are named by their row in this same table, which is a tenth the size of ids."""
+    rows = neighborhood.rows.astype(np.int32)
+    lists = (
+        rows[neighborhood.neighbors],
+        rows[neighborhood.plain_neighbors],
+        neighborhood.plain_similarities,
+    )
+    columns = {
+        name: list_column(values[neighborhood.node_of])
+        for name, values in zip(LISTS, lists, strict=True)
+    }
+    table = pa.table({"image_id": pa.array(ids), "original": rows[neighborhood.node_of], **columns})
+    pq.write_table(table, folder / "neighbors.parquet", compression="zstd")
+    save_file(neighborhood.space.arrays(), folder / SPACE_FILE)

@@ -1,32 +1,35 @@
-"""Stage 9: the gallery of the published version."""
+"""The gallery of the published version."""
 
 import shutil
-from pathlib import Path
+from dataclasses import replace
 
-from covey.ops.curation.answers import Answers
 from covey.ops.report.page import report_lock, write_report
-from covey.ops.stages.run import Run
+from covey.ops.stages.handles import Evaluation, Report, Snapshot
+from covey.ops.stages.neighbors import forget_neighborhood
+from covey.ops.stages.store import Store, Work, stage
 from covey.ops.store.files import replacing
-from covey.ops.store.outputs import Facts, Output
+from covey.ops.store.outputs import Facts
 
-CODE_VERSION = 2
-
-
-def build(run: Run) -> Output:
-    run.neighborhoods.clear()  # No later stage needs one, and the map loads the vectors again.
-    with report_lock(run.collection):
-        return _build(run, Answers(run.collection))
+REPORT_FILE = "report.html"
 
 
-def _build(run: Run, answers: Answers) -> Output:
-    run.inputs["assignments"] = answers.output
+def show(store: Store, published: Snapshot, evaluation: Evaluation | None) -> Report:
+    """Of the collection as it is now, since a person may have corrected it a moment ago."""
+    collection = published.collection
+    forget_neighborhood()  # No later stage needs it, and the map loads the vectors again.
+    with report_lock(collection):
+        report = store.once(draw, Snapshot.now(collection), evaluation)
+        with replacing(collection.report_path) as partial:
+            shutil.copyfile(report.path / REPORT_FILE, partial)
+    for other in report.path.parent.iterdir():  # They are large, and show photos that may be gone.
+        if other != report.path:
+            shutil.rmtree(other)
+    return replace(report, news={"report": str(collection.report_path)})
 
-    def make(folder: Path) -> Facts:
-        return write_report(answers, folder / "report.html")
 
-    key = [CODE_VERSION, answers.version.number, answers.output.fingerprint, len(answers.log)]
-    output = run.build("report", key, make)
-    with replacing(run.collection.report_path) as partial:
-        shutil.copyfile(output.path / "report.html", partial)
-    run.news["report"] = str(run.collection.report_path)
-    return output
+@stage(Report, version=3)
+def draw(work: Work, published: Snapshot, evaluation: Evaluation | None) -> Facts:
+    """The page finds the `evaluation` through the version."""
+    answers = published.answers
+    facts = write_report(answers, work.folder / REPORT_FILE, previews_in=work.folder)
+    return {**facts, "images": answers.version.stages["images"]}

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 
-from covey.ops.store.files import read_json, write_json
+from covey.ops.store.files import Damaged, read_json, write_json
 from covey.ops.store.home import home
 
 LOOPBACK = "127.0.0.1"
@@ -16,7 +16,10 @@ class Ports:
 
     @classmethod
     def last_used(cls) -> Ports:
-        return cls(**read_json(home() / "ports.json", {}))
+        try:
+            return cls(**read_json(home() / "ports.json", {}))
+        except Damaged, TypeError:  # The next `covey ui` writes it again.
+            return cls()
 
     def remember(self) -> None:
         write_json(home() / "ports.json", asdict(self))

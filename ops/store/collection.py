@@ -3,20 +3,22 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from pydantic import BaseModel
 
 from covey.ops.errors import InputError
 from covey.ops.settings import Settings
-from covey.ops.store.files import fingerprint, read_json, write_json
-from covey.ops.store.home import home
+from covey.ops.store.files import Damaged, fingerprint, read_json, read_record, write_json
+from covey.ops.store.home import home, lock
 from covey.ops.store.outputs import Output
 from covey.ops.store.versions import Version
 
 VALID_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
+DROPPED = ".dropped"
 
 
 def default_name(source: str) -> str:
@@ -25,6 +27,18 @@ def default_name(source: str) -> str:
     plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
     slug = re.sub(r"[^a-z0-9_]+", "-", plain.lower())[:100].strip("-_")
     return slug or f"images-{fingerprint(name)[:8]}"
+
+
+class State(BaseModel, extra="forbid"):
+    """All that changes in a collection, but for its settings and its log of corrections."""
+
+    published: int | None = None
+    versions: list[int] = []
+    last_version: int = 0
+    next_cluster_id: int = 0
+    last_ids: dict[str, Any] = {}
+    corrections: int = 0  # So that the loss of the log's last entry shows.
+    schedule_from: str | None = None
 
 
 class Collection:
@@ -37,10 +51,11 @@ class Collection:
         self.name = name
         self.path = home() / "collections" / name
         self.report_path = self.path / "report.html"
+        self.claim_path = self.path / "running.json"
         self.scratch = self.path / "scratch"
         # A run holds the first from start to end. The second guards quick edits, during runs too.
         self.run_lock = FileLock(home() / "locks" / f"{name}.run", thread_local=False)
-        self.edit_lock = FileLock(home() / "locks" / f"{name}.edit")
+        self.edit_lock = lock(f"{name}.edit")
 
     @classmethod
     def all(cls) -> list[Collection]:
@@ -56,8 +71,8 @@ class Collection:
 
     @property
     def settings(self) -> Settings | None:
-        stored = read_json(self.path / "settings.json")
-        return None if stored is None else Settings(**stored)
+        path = self.path / "settings.json"
+        return read_record(path, Settings) if path.exists() else None
 
     def store_settings(self, settings: Settings | None) -> None:
         if settings is None:
@@ -74,37 +89,37 @@ class Collection:
             return True
 
     @property
-    def state(self) -> dict[str, Any]:
-        return read_json(self.path / "state.json", {})
+    def claimant(self) -> str | None:
+        """The Dagster run that holds the collection, or that died holding it."""
+        with suppress(Damaged, AttributeError):
+            return read_json(self.claim_path, {}).get("dagster")
+        return None
+
+    @property
+    def state(self) -> State:
+        path = self.path / "state.json"
+        if not path.exists() and not (self.path / "versions").exists():
+            return State()
+        state = read_record(path, State)
+        dropped = {mark.stem for mark in self.path.glob(f"versions/*{DROPPED}")}
+        state.versions = [number for number in state.versions if str(number) not in dropped]
+        return state
 
     @contextmanager
-    def changing_state(self) -> Iterator[dict[str, Any]]:
+    def changing_state(self) -> Iterator[State]:
         with self.edit_lock:
             state = self.state
             yield state
             if state != self.state:
-                write_json(self.path / "state.json", state)
+                self._store_state(state)
 
     def new_cluster_ids(self, count: int, purpose: str) -> list[int]:
         """Ids that were never used. Work that is redone for the same `purpose` gets the same."""
         with self.changing_state() as state:
-            if state.get("last_ids", {}).get("purpose") != [purpose, count]:
-                first = state.get("next_cluster_id", 0)
-                state["last_ids"] = {"purpose": [purpose, count], "first": first}
-                state["next_cluster_id"] = first + count
-            return list(range(state["last_ids"]["first"], state["next_cluster_id"]))
-
-    @property
-    def latest(self) -> dict[str, str]:
-        """The fingerprints last built, in one unbroken line from `images` on."""
-        try:
-            return read_json(self.path / "latest.json", {})
-        except ValueError:
-            return {}
-
-    @latest.setter
-    def latest(self, stages: dict[str, str]) -> None:
-        write_json(self.path / "latest.json", stages)
+            if state.last_ids.get("purpose") != [purpose, count]:
+                state.last_ids = {"purpose": [purpose, count], "first": state.next_cluster_id}
+                state.next_cluster_id += count
+            return list(range(state.last_ids["first"], state.next_cluster_id))
 
     def stage_path(self, stage: str, stage_fingerprint: str) -> Path:
         return self.path / "stages" / stage / stage_fingerprint
@@ -116,18 +131,18 @@ class Collection:
         return self.path / "versions" / f"{number}.json"
 
     def version(self, number: int) -> Version:
-        if number not in self.state.get("versions", []):
+        if number not in self.state.versions:
             raise InputError(
                 f"{self.name} has no version {number}. `covey history {self.name}` lists them."
             )
-        return Version(**read_json(self.version_path(number)))
+        return read_record(self.version_path(number), Version)
 
     def versions(self) -> list[Version]:
-        return [self.version(number) for number in self.state.get("versions", [])]
+        return [read_record(self.version_path(number), Version) for number in self.state.versions]
 
     @property
     def published(self) -> Version | None:
-        number = self.state.get("published")
+        number = self.state.published
         return None if number is None else self.version(number)
 
     def require_published(self) -> Version:
@@ -140,9 +155,27 @@ class Collection:
     def publish(self, model: int | None, **fields: Any) -> Version:
         """Add a version. It exists, whole, from the one rename that rewrites the state."""
         with self.changing_state() as state:
-            number = state.get("last_version", 0) + 1
+            number = state.last_version + 1
             version = Version(number=number, model=model or number, **fields)
-            write_json(self.version_path(number), version.model_dump())
-            state["versions"] = [*state.get("versions", []), number]
-            state["published"] = state["last_version"] = number
+            self.store_version(version)
+            state.versions = [*state.versions, number]
+            state.published = state.last_version = number
         return version
+
+    def store_version(self, version: Version) -> None:
+        write_json(self.version_path(version.number), version.model_dump())
+
+    def drop_version(self, number: int) -> None:
+        """By a rename, which needs no free space. The caller holds the edit lock."""
+        path = self.version_path(number)
+        path.touch()
+        path.rename(path.with_suffix(DROPPED))
+
+    def forget_dropped_versions(self) -> None:
+        with self.edit_lock:
+            self._store_state(self.state)
+            for mark in self.path.glob(f"versions/*{DROPPED}"):
+                mark.unlink()
+
+    def _store_state(self, state: State) -> None:
+        write_json(self.path / "state.json", state.model_dump())

@@ -9,7 +9,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
+from covey.ops.errors import Fault
+
 PARTIAL = ".partial-"
+
+
+class Damaged(Fault):
+    def __init__(self, path: Path, remedy: str = "Restore it from a backup.") -> None:
+        super().__init__(f"{path} is damaged or missing. {remedy}")
 
 
 def fingerprint(*parts: object) -> str:
@@ -26,9 +35,11 @@ def partial_name(path: Path) -> Path:
     return path.with_name(f"{PARTIAL}{uuid.uuid4().hex}{path.suffix}")
 
 
-def flush_to_disk(path: Path) -> None:
-    """Without this, a power cut can keep a rename and lose the contents."""
-    with path.open("rb+") as file:
+def seal(path: Path, usual_mode: int) -> None:
+    """Make a written file ready to be renamed into place."""
+    if path.stat().st_mode != usual_mode:  # safetensors makes its files private to their writer.
+        path.chmod(usual_mode)
+    with path.open("rb+") as file:  # Or a power cut can keep the rename and lose the contents.
         os.fsync(file.fileno())
 
 
@@ -38,8 +49,10 @@ def replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = partial_name(path)
     try:
+        partial.touch()
+        usual_mode = partial.stat().st_mode
         yield partial
-        flush_to_disk(partial)
+        seal(partial, usual_mode)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -51,4 +64,17 @@ def write_json(path: Path, value: object) -> None:
 
 
 def read_json(path: Path, default: Any = None) -> Any:
-    return json.loads(path.read_bytes()) if path.exists() else default
+    try:
+        return json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return default
+    except ValueError as error:
+        raise Damaged(path) from error
+
+
+def read_record[Record: BaseModel](path: Path, kind: type[Record]) -> Record:
+    """A JSON file that must exist."""
+    try:
+        return kind.model_validate(read_json(path))
+    except ValueError as error:
+        raise Damaged(path) from error

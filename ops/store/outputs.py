@@ -1,27 +1,20 @@
 """Folders that are written once, under a fingerprint of everything that shaped them."""
 
 import shutil
+import stat
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
-from covey.ops.errors import Fault
-from covey.ops.store.files import file_digest, flush_to_disk, partial_name, read_json, write_json
+from covey.ops.store.files import Damaged, file_digest, partial_name, read_json, seal, write_json
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Facts = dict[str, Any]
 MANIFEST = "manifest.json"
-
-
-class Damaged(Fault):
-    def __init__(self, path: Path) -> None:
-        super().__init__(
-            f"{path} is damaged or missing. Run the collection again to make it anew, "
-            "or roll back to another version."
-        )
+REMEDY = "Run the collection again to make it anew, or roll back to another version."
 
 
 @dataclass(frozen=True)
@@ -35,11 +28,11 @@ class Output:
     reused: bool = True
 
     @classmethod
-    def open(cls, path: Path, *, reused: bool = True) -> Output:
+    def open(cls, path: Path, *, reused: bool = True) -> Self:
         try:
             return cls(path, **read_json(path / MANIFEST), reused=reused)
-        except (ValueError, TypeError) as error:
-            raise Damaged(path) from error
+        except (Damaged, TypeError) as error:
+            raise Damaged(path, REMEDY) from error
 
     @property
     def stage(self) -> str:
@@ -53,7 +46,7 @@ class Output:
         """Checked against its digest, so that damage cannot pass for an answer."""
         path = self.path / name
         if not path.exists() or file_digest(path) != self.files[name]:
-            raise Damaged(path)
+            raise Damaged(path, REMEDY)
         return path
 
     def table(self, name: str | None = None) -> pd.DataFrame:
@@ -61,6 +54,11 @@ class Output:
         import pandas as pd
 
         return pd.read_parquet(self.file(f"{name or self.stage}.parquet"))
+
+
+def save_table(table: pd.DataFrame, path: Path) -> None:
+    """Hashes are most of every table, and zstd halves them."""
+    table.to_parquet(path, compression="zstd")
 
 
 def is_whole(path: Path) -> bool:
@@ -83,10 +81,10 @@ def build_once(
     partial.mkdir(parents=True)
     try:
         facts = make(partial)
-        files = {}
+        files, usual_mode = {}, stat.S_IFREG | partial.stat().st_mode & 0o666
         for file in sorted(partial.rglob("*")):
             if file.is_file():
-                flush_to_disk(file)
+                seal(file, usual_mode)
                 files[file.relative_to(partial).as_posix()] = file_digest(file)
         write_json(partial / MANIFEST, {"facts": facts, "made_by": made_by or {}, "files": files})
         shutil.rmtree(path, ignore_errors=True)

@@ -5,8 +5,8 @@ import math
 from dataclasses import dataclass, replace
 
 from covey.ops.errors import InputError
-from covey.ops.methods.tuning import Decay, Tuning
 from covey.ops.training.loop import Method, Schedule
+from covey.ops.tuning import Decay, Tuning
 
 PRESET_EFFORT = {"fast": 0.25, "default": 1.0, "best": 1.0}
 LEAST_EPOCHS = 10  # What a method does between epochs must happen several times.

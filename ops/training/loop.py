@@ -14,14 +14,14 @@ from torch import Tensor, nn
 
 from covey.ops.devices import device, mixed_precision
 from covey.ops.errors import Fault
-from covey.ops.methods.tuning import Decay
-from covey.ops.methods.tuning import Optimizer as OptimizerKind
 from covey.ops.progress import progress_bar
 from covey.ops.training.checkpoints import Curves, load_checkpoint, save_checkpoint
 from covey.ops.training.compiling import compiled
 from covey.ops.training.optimizer import Optimizer
 from covey.ops.training.sharing import is_leader, require_same, shared, workers
 from covey.ops.training.views import View, Views
+from covey.ops.tuning import Decay
+from covey.ops.tuning import Optimizer as OptimizerKind
 
 CHECKPOINT_SECONDS = 10
 ROWS_AT_ONCE = 256

@@ -9,7 +9,7 @@ from torch.optim.adam import adam
 from torch.optim.rmsprop import rmsprop
 from torch.optim.sgd import sgd
 
-from covey.ops.methods.tuning import Optimizer as Kind
+from covey.ops.tuning import Optimizer as Kind
 
 MOMENTS = {
     "adamw": ("mean", "square"),

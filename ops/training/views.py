@@ -19,7 +19,7 @@ from covey.ops.images.decode import decode
 from covey.ops.images.entries import Source
 from covey.ops.images.pictures import read_each
 from covey.ops.progress import progress_bar
-from covey.ops.settings import Settings
+from covey.ops.settings import NetworkSettings
 from covey.ops.store.files import PARTIAL
 from covey.ops.training.augment import Augmentation
 
@@ -73,7 +73,7 @@ class PixelViews:
         source: Source,
         images: pd.DataFrame,
         side: int,
-        settings: Settings,
+        settings: NetworkSettings,
         scratch: Path,
         crop: Crop = CENTRAL_SQUARE,
     ) -> tuple[PixelViews, pd.Index]:

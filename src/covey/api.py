@@ -13,8 +13,9 @@ from covey.ops.curation.answers import Answers
 from covey.ops.errors import InputError
 from covey.ops.images.sources import open_source
 from covey.ops.settings import refuse_unknown
-from covey.ops.stages.start import refuse_other_source, updated_settings
+from covey.ops.stages.start import idle_settings, refuse_other_source, updated_settings
 from covey.ops.store.collection import Collection, default_name
+from covey.ops.wording import counts
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,9 +24,14 @@ class Result:
     version: int
     assignments: pd.DataFrame  # One row for every source image.
     report: Path
-    warnings: list[str]  # From the asset checks that failed.
+    warnings: list[str]  # Settings that had no effect, and asset checks that failed.
     stages: dict[str, dict[str, Any]]  # Each stage's metadata, as Dagster shows it.
     dagster_run: str
+
+    @property
+    def summary(self) -> str:
+        state = "" if self.stages["assignments"]["is_new_version"] else ", unchanged"
+        return f"{self.name} version {self.version}{state}: {counts(self.assignments)}"
 
     def __repr__(self) -> str:
         return f"Result({self.name!r}, version {self.version}, {len(self.assignments)} images)"
@@ -53,7 +59,8 @@ def run(
     changes |= settings | {key: value for key, value in given.items() if value is not None}
     collection = _collection(name, changes.get("source"))
     # Here as well as in the run, so that a slip is refused at once and leaves no record.
-    checked = updated_settings(collection, changes).model_dump(include=set(changes))
+    updated = updated_settings(collection.settings, changes)
+    checked, idle = updated.model_dump(include=set(changes)), idle_settings(updated, changes)
     if collection.is_running:
         print(f"Waiting for another run of {collection.name} to end.", file=sys.stderr)
 
@@ -67,7 +74,7 @@ def run(
         version.number,
         Answers(collection, version).table,
         collection.report_path,
-        launched.warnings,
+        [*idle, *launched.warnings],
         launched.facts,
         launched.run_id,
     )

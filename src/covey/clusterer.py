@@ -50,13 +50,13 @@ class Clusterer(ClusterMixin, BaseEstimator):
             seed = check_random_state(seed).randint(2**31)
         settings = validated({"source": "", "seed": int(seed) % 2**31, **options})
         estimate = cluster_vectors(validate_data(self, X, dtype=np.float32), settings)
-        hood, by_node = estimate.hood, estimate.labels[estimate.hood.rows]
-        self._space, self._head = hood.space, estimate.head
+        neighborhood, by_node = estimate.neighborhood, estimate.labels[estimate.neighborhood.rows]
+        self._space, self._head = neighborhood.space, estimate.head
         self.labels_, self.confidence_ = estimate.labels, estimate.confidence
-        self.coarser_labels_ = coarser_level(hood, by_node)[hood.node_of]
-        self.finer_labels_ = finer_level(hood, by_node, settings.seed)[hood.node_of]
+        self.coarser_labels_ = coarser_level(neighborhood, by_node)[neighborhood.node_of]
+        self.finer_labels_ = finer_level(neighborhood, by_node, settings.seed)[neighborhood.node_of]
         self.n_clusters_, self.has_structure_ = len(estimate.head), estimate.has_structure
-        self.cluster_quality_, self.quality_ = cluster_quality(hood, by_node)
+        self.cluster_quality_, self.quality_ = cluster_quality(neighborhood, by_node)
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:

@@ -1,7 +1,7 @@
 """`compare`: several methods on one collection's embeddings. It publishes and stores nothing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import pandas as pd
 
@@ -10,20 +10,9 @@ from covey.ops.clustering.metrics import scores
 from covey.ops.curation.answers import Answers
 from covey.ops.errors import InputError
 from covey.ops.settings import METHODS, as_choice, validated
-from covey.ops.stages.neighbors import neighborhood
-from covey.ops.stages.run import Run
+from covey.ops.stages.handles import Embeddings, Neighbors
+from covey.ops.stages.neighbors import load_neighborhood
 from covey.ops.store.collection import Collection
-
-
-@dataclass
-class _PastRun(Run):
-    """Reads a version's outputs. The collection's latest may be of a run that never published."""
-
-    stages: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def latest(self) -> dict[str, str]:
-        return self.stages
 
 
 def compare(
@@ -53,13 +42,15 @@ def compare(
     # Rates and epochs that were set for a network would handicap its method here, or take hours.
     kept = {"sizes"} if version.settings.method_trains_network else {"sizes", "tuning"}
     settings = validated(version.settings.model_dump(include=kept) | given)
-    hood, ids = neighborhood(_PastRun(collection, version.settings, stages=version.stages))
-    if settings.n_clusters == "auto" or not 1 < settings.n_clusters < len(hood):
+    neighborhood, ids = load_neighborhood(
+        Embeddings.of(collection, version), Neighbors.of(collection, version)
+    )
+    if settings.n_clusters == "auto" or not 1 < settings.n_clusters < len(neighborhood):
         raise InputError(
-            f"Methods cannot differ on {settings.n_clusters} cluster(s) of {len(hood)} distinct "
-            "images. Give -k a number above 1 and below the number of images."
+            f"Methods cannot differ on {settings.n_clusters} cluster(s) of {len(neighborhood)} "
+            "distinct images. Give -k a number above 1 and below the number of images."
         )
-    comparison = compare_methods(hood, ids, settings, methods)
+    comparison = compare_methods(neighborhood, ids, settings, methods)
     return _scored(comparison, answers.table) if "label" in answers.table else comparison
 
 

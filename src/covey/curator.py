@@ -98,21 +98,24 @@ class Curator:
         self.refresh()
 
     def prune(self, keep: int = 3) -> upkeep.Pruned:
-        from covey.assets.registry import drop_pruned_models
+        """Delete old versions, and every picture of an image that the published one lacks."""
+        from covey.assets.announcing import drop_old_records
+        from covey.pipelines.instance import open_instance
 
         pruned = upkeep.prune(self.collection, keep)
-        drop_pruned_models(self.collection)
         self.refresh()
+        with open_instance() as instance:
+            drop_old_records(self.collection, instance)
         return pruned
 
     def refresh(self) -> None:
-        """Bring the stored report and MLflow's champion up to date with the collection."""
-        from covey.assets.registry import update_champion
-        from covey.ops.report.page import refresh_report
+        """Bring the stored report, MLflow's champion and Dagster up to date with the collection."""
+        from covey.assets.announcing import announce
+        from covey.pipelines.instance import open_instance
 
-        refresh_report(self.collection)
         try:
-            update_champion(self.collection)
+            with open_instance() as instance:
+                announce(self.collection, instance)
         except Fault as error:
             raise Fault(
                 f"The change is saved, and the next run will tell MLflow. {error}"

@@ -61,9 +61,11 @@ function showHeader(section) {
   );
 }
 
+let addressInBlob;
+
 /** `inPlace` keeps the keyboard's place too, for showing the same view after an edit. */
 async function render({ inPlace = false } = {}) {
-  const [turn, address, main] = [++renders, location.hash, byId("main")];
+  const [turn, address, main] = [++renders, addressInBlob ?? location.hash, byId("main")];
   const [section = "", argument = ""] = address.slice(2).split("/");
   const faces = () => [...main.querySelectorAll(".face")];
   visited.set(shownAddress, { top: scrollY, items: faces().length });
@@ -141,6 +143,14 @@ async function start() {
     byId("viewer").close();
     clearSelection();
     render();
+  });
+  // In MLflow's viewer the page is a sandboxed blob, where following a link does nothing.
+  addEventListener("click", (event) => {
+    const address = event.target.closest("a")?.getAttribute("href");
+    if (location.protocol !== "blob:" || !address?.startsWith("#")) return;
+    event.preventDefault();
+    addressInBlob = address;
+    dispatchEvent(new Event("hashchange"));
   });
   byId("viewer").addEventListener(
     "click",

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from covey.cli.printing import counted, say, warn
+from covey.cli.printing import say, warn
 from covey.curator import Curator
+from covey.ops.wording import counted
 
 
 def export_command(name: str, out: str, **options: Any) -> None:

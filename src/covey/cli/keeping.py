@@ -1,35 +1,41 @@
 """The commands that inspect and manage collections and their versions."""
 
-from contextlib import suppress
-
-from covey.cli.printing import counted, local_time, print_table, say
+from covey.cli.printing import local_time, print_table, say, warn
 from covey.ops.curation.schedules import next_run, set_schedule
 from covey.ops.store.addresses import dagster_run_url
 from covey.ops.store.collection import Collection
-from covey.ops.store.outputs import Damaged
+from covey.ops.store.files import Damaged
+from covey.ops.wording import counted
 
 
 def list_command() -> None:
     rows: list[list[object]] = []
     for collection in Collection.all():
-        settings, version = collection.settings, collection.published
-        assert settings
-        published: list[object] = ["-"] * 4
-        if version:
-            from covey.ops.curation.answers import Answers
-
-            published = [version.number, "damaged", "-", local_time(version.created)]
-            with suppress(Damaged):
-                answers = Answers(collection, version)
-                published[1:3] = answers.output.facts["rows"], len(answers.cluster_ids)
-        automation = ", ".join(filter(None, [settings.schedule, "watch" * settings.watch]))
-        rows.append([collection.name, *published, automation or "-", settings.source])
+        try:
+            rows.append([collection.name, *_listed(collection)])
+        except (Damaged, OSError) as error:
+            rows.append([collection.name, "damaged", *["-"] * 5])
+            warn(error)
     if rows:
         print_table(
             [["NAME", "VERSION", "IMAGES", "CLUSTERS", "DATE", "SCHEDULE", "SOURCE"], *rows]
         )
     else:
         say("There are no collections yet. Try `covey run PHOTOS` or `covey demo`.")
+
+
+def _listed(collection: Collection) -> list[object]:
+    from covey.ops.curation.answers import Answers
+
+    settings, version = collection.settings, collection.published
+    assert settings
+    published: list[object] = ["-"] * 4
+    if version:
+        answers = Answers(collection, version)
+        counts = answers.output.facts["rows"], len(answers.cluster_ids)
+        published = [version.number, *counts, local_time(version.created)]
+    automation = ", ".join(filter(None, [settings.schedule, "watch" * settings.watch]))
+    return [*published, automation or "-", settings.source]
 
 
 def history_command(name: str) -> None:

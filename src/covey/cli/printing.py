@@ -19,10 +19,6 @@ def warn(text: object) -> None:
     print(f"Warning: {plain(text)}", file=sys.stderr)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def local_time(moment: str | datetime) -> str:
     moment = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
     return moment.astimezone().strftime("%Y-%m-%d %H:%M")

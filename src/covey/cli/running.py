@@ -5,17 +5,16 @@ import time
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from covey import api
-from covey.cli.printing import counted, print_table, say, warn
+from covey.cli.printing import print_table, say, warn
 from covey.ops.config_file import read_config
 from covey.ops.export.earlier import require_earlier_table
 from covey.ops.export.tables import table_target, write_table
 from covey.ops.images.datasets import DIGITS
+from covey.ops.report.scores import score_rows
 from covey.ops.settings import validated
-from covey.ops.stages.evaluation import TITLES
 from covey.ops.store.collection import Collection, default_name
+from covey.ops.wording import counted, counts
 
 
 def run_command(out: str | None = None, **options: Any) -> None:
@@ -39,11 +38,13 @@ def demo_command(out: str | None = None) -> None:
 
 
 def embed_command(out: str, **settings: Any) -> None:
+    from covey.ops.distributed.machines import machine_for
     from covey.ops.export.embeddings import write_embeddings
 
     target = table_target(out, os.path.expanduser(settings["source"]), (".parquet",))
     require_earlier_table(target)
-    written, unreadable = write_embeddings(validated(settings), target)
+    checked = validated(settings)
+    written, unreadable = write_embeddings(checked, target, machine_for(checked))
     if len(unreadable):
         path, reason = unreadable.iloc[0]
         warn(f"Left out {counted(len(unreadable), 'unreadable file')}, such as {path}: {reason}.")
@@ -59,7 +60,7 @@ def assign_command(name: str, source: str, out: str) -> None:
     require_earlier_table(target)
     table = curator.assign(source)
     write_table(table, target)
-    say(f"{_counts(table)}.")
+    say(f"{counts(table)}.")
     say(f"Assignments: {target}")
 
 
@@ -74,18 +75,9 @@ def _run_target(out: str, options: dict[str, Any]) -> Path:
     return target
 
 
-def _counts(table: pd.DataFrame) -> str:
-    status = table["status"].value_counts()
-    clusters = table["cluster"][table["cluster"] >= 0].nunique()
-    parts = [f"{counted(status.get('clustered', 0), 'image')} in {counted(clusters, 'cluster')}"]
-    parts += [f"{status[kind]:,} {kind}" for kind in ("unknown", "unreadable") if kind in status]
-    return ", ".join(parts)
-
-
 def _summarize(result: api.Result, seconds: float) -> None:
     facts, table = result.stages["assignments"], result.assignments
-    state = "" if facts["is_new_version"] else ", unchanged"
-    say(f"{result.name} version {result.version}{state}: {_counts(table)} ({seconds:.0f} s).")
+    say(f"{result.summary} ({seconds:.0f} s).")
     copies, near = table["duplicate_of"].count(), table["near_duplicate_of"].count()
     passed_over = result.stages["images"]["passed_over"]
     notes = [f"Quality {facts['quality']:.2f}, without labels"]
@@ -95,9 +87,8 @@ def _summarize(result: api.Result, seconds: float) -> None:
     if facts["changes"]:
         say(f"Changes: {facts['changes']}.")
     rows = [
-        [title, *(f"{facts[f'{stage}_{score}']:.3f}" for score in ("acc", "nmi", "ari"))]
-        for stage, title in TITLES.items()
-        if f"{stage}_acc" in facts
+        [title, *(f"{score:.3f}" for score in scores)]
+        for title, *scores in map(dict.values, score_rows(result.stages["evaluation"]))
     ]
     if rows:
         print_table([["", "ACC", "NMI", "ARI"], *rows], "  ")

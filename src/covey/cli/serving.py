@@ -1,6 +1,7 @@
 """`covey ui`: the review page, Dagster with its daemon, and MLflow, until Ctrl-C."""
 
 import contextlib
+import itertools
 import os
 import signal
 import socket
@@ -12,9 +13,11 @@ from dataclasses import asdict
 from filelock import FileLock, Timeout
 
 from covey.assets.mlflow_client import connect, is_server, tracking_uri, ui_address
+from covey.ops.curation.schedules import stored_schedules
 from covey.ops.errors import Fault, InputError
 from covey.ops.store.addresses import LOOPBACK, Ports, address
 from covey.ops.store.home import home
+from covey.pipelines import daemon
 from covey.pipelines.instance import dagster_home
 
 START_SECONDS = 180
@@ -39,9 +42,11 @@ def ui_command(**chosen: int) -> None:
 
 
 def _serve(ports: Ports, servers: Servers) -> None:
-    ports.remember()
     print("Starting...", flush=True)
     connect()  # Creates MLflow's database, which the server and a run must not both try.
+    daemon.use_ports(ports)
+    daemon.close_stranded_runs()
+    schedules = stored_schedules()
     (home() / "logs").mkdir(exist_ok=True)
     environment = {
         **os.environ,
@@ -71,14 +76,16 @@ def _serve(ports: Ports, servers: Servers) -> None:
     print(f"Dagster  {address(ports.dagster)}")
     print(f"MLflow   {ui_address()}")
     print("Press Ctrl-C to stop.", flush=True)
-    while True:
+    for turn in itertools.count():
         _watch(servers)
+        if turn % 10 == 0 and schedules != (schedules := stored_schedules()):
+            daemon.reload_definitions(ports.dagster)
 
 
 def _commands() -> dict[str, list[str]]:
     commands = {
         "review": ["covey.review"],
-        "dagster": ["dagster", "dev", "--module-name", "covey.pipelines.definitions"],
+        "dagster": ["dagster", "dev", "--module-name", daemon.LOCATION],
     }
     if not is_server():
         store = ["--backend-store-uri", tracking_uri()]
@@ -122,6 +129,15 @@ def _watch(servers: Servers) -> None:
 
 def _stop(servers: Servers) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # A second Ctrl-C would leave them running.
+    try:
+        if servers:
+            daemon.cancel_runs(STOP_SECONDS)
+    finally:
+        _end(servers)
+    daemon.close_stranded_runs()
+
+
+def _end(servers: Servers) -> None:
     for server in servers.values():
         server.terminate()
     for server in servers.values():

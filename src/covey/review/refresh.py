@@ -1,18 +1,14 @@
 """After edits, bringing the stored report and MLflow's champion up to date in the background."""
 
-import os
-import subprocess
-import sys
 import threading
 
-from covey.curator import Curator
-from covey.ops.errors import Fault, InputError
+from covey.review import worker
 
 QUIET_SECONDS = 3
 
 
 class Refresher:
-    """One refresh for each burst of edits. It has its own process, so it cannot stall the page."""
+    """One refresh for each burst of edits."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -36,20 +32,5 @@ class Refresher:
             with self._asking:
                 is_due, self._is_due = self._is_due, False
             if is_due:
-                command = [sys.executable, "-m", "covey.review.refresh", self.name]
-                done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-                self.failure = last_line(done.stderr) if done.returncode else None
-
-
-def last_line(errors: str) -> str:
-    """Where a command that failed says why."""
-    return (errors.strip().splitlines() or ["It was stopped."])[-1].removeprefix("covey: ")
-
-
-if __name__ == "__main__":
-    if hasattr(os, "nice"):
-        os.nice(5)  # The person's next edit comes first.
-    try:
-        Curator(sys.argv[1]).refresh()
-    except (Fault, InputError, OSError) as error:
-        sys.exit(str(error))
+                printed = worker.start("refresh", self.name).communicate()[0]
+                self.failure = worker.result_of(printed).get("error")

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from pydantic import ValidationError
 from starlette.applications import Starlette
@@ -16,8 +16,9 @@ from covey.ops.errors import Fault, InputError
 from covey.ops.report.document import document
 from covey.ops.report.views import Views
 from covey.ops.store.collection import Collection
-from covey.review.desk import Desk, Edit
+from covey.ops.store.files import Damaged
 from covey.review.guard import Guard
+from covey.review.open_collection import Edit, OpenCollection
 
 # An id is a hash of the contents, so its picture never changes.
 FOR_EVER = {"Cache-Control": "private, max-age=31536000, immutable"}
@@ -40,22 +41,25 @@ def application() -> Starlette:
         routes=[Route("/", index), Mount("/collections/{name}", routes=of_a_collection)],
         middleware=[Middleware(Guard)],
         exception_handlers=dict.fromkeys((InputError, Fault, OSError), _explain),
-        lifespan=_desks,
+        lifespan=_open_collections,
     )
 
 
 def index(request: Request) -> Response:
-    listed = [
-        {
-            "name": collection.name,
-            "images": collection.output(version, "assignments").facts["rows"],
-            "version": version.number,
-            "created": version.created,
-            "source": version.settings.source,
-        }
-        for collection in Collection.all()
-        if (version := collection.published)
-    ]
+    listed = []
+    for collection in Collection.all():
+        with suppress(Damaged):  # `covey list` names the file, and so does the collection's page.
+            if version := collection.published:
+                images = collection.output(version, "assignments").facts["rows"]
+                listed.append(
+                    {
+                        "name": collection.name,
+                        "images": images,
+                        "version": version.number,
+                        "created": version.created,
+                        "source": version.settings.source,
+                    }
+                )
     if len(listed) == 1:
         return RedirectResponse(f"/collections/{listed[0]['name']}/")
     return HTMLResponse(document("Collections", collections=json.dumps(listed)))
@@ -68,14 +72,14 @@ def page(request: Request) -> Response:
 
 def picture(request: Request) -> Response:
     wanted = request.path_params
-    if data := _desk(request).pictures.jpeg(wanted["image_id"], wanted["size"]):
+    if data := _opened(request).pictures.jpeg(wanted["image_id"], wanted["size"]):
         return Response(data, media_type="image/jpeg", headers=FOR_EVER)
     return JSONResponse({"error": "The collection has no such picture."}, 404)
 
 
 def cluster(request: Request) -> Response:
     answer = _answer(request, lambda views: views.cluster(request.path_params["cluster"]))
-    _desk(request).prepare_to_split()
+    _opened(request).prepare_to_split()
     return answer
 
 
@@ -88,7 +92,7 @@ def listing(request: Request) -> Response:
 
 
 def activity(request: Request) -> Response:
-    return JSONResponse(_desk(request).activity())
+    return JSONResponse(_opened(request).activity())
 
 
 async def edit(request: Request) -> Response:
@@ -96,11 +100,11 @@ async def edit(request: Request) -> Response:
         wanted = Edit.model_validate_json(await request.body())
     except ValidationError as error:
         raise InputError(f"That is not an edit: {error.errors()[0]['msg']}.") from error
-    return JSONResponse(await run_in_threadpool(_desk(request).edit, wanted))
+    return JSONResponse(await run_in_threadpool(_opened(request).edit, wanted))
 
 
 def recluster(request: Request) -> Response:
-    reclustering = _desk(request).reclustering
+    reclustering = _opened(request).reclustering
     reclustering.start()
     return JSONResponse(reclustering.status())
 
@@ -114,16 +118,18 @@ def _view(method: Callable[..., object]) -> Callable[[Request], Response]:
 
 
 def _answer(request: Request, choose: Callable[[Views], object]) -> Response:
-    desk = _desk(request)
-    views = desk.views
+    opened = _opened(request)
+    views = opened.views
     text, ids = views.to_json(choose(views))
-    desk.pictures.expect(ids)
+    opened.pictures.expect(ids)
     return Response(text, media_type="application/json")
 
 
-def _desk(request: Request) -> Desk:
-    desks, name = request.state.desks, request.path_params["name"]
-    return desks.get(name) or desks.setdefault(name, Desk(Collection.existing(name)))
+def _opened(request: Request) -> OpenCollection:
+    collections, name = request.state.collections, request.path_params["name"]
+    return collections.get(name) or collections.setdefault(
+        name, OpenCollection(Collection.existing(name))
+    )
 
 
 def _explain(request: Request, error: Exception) -> Response:
@@ -131,8 +137,8 @@ def _explain(request: Request, error: Exception) -> Response:
 
 
 @asynccontextmanager
-async def _desks(app: Starlette) -> AsyncIterator[dict[str, dict[str, Desk]]]:
-    desks: dict[str, Desk] = {}
-    yield {"desks": desks}
-    for desk in desks.values():
-        await run_in_threadpool(desk.close)
+async def _open_collections(app: Starlette) -> AsyncIterator[dict[str, dict[str, OpenCollection]]]:
+    collections: dict[str, OpenCollection] = {}
+    yield {"collections": collections}
+    for opened in collections.values():
+        await run_in_threadpool(opened.close)

@@ -27,7 +27,7 @@ class Edit(BaseModel, extra="forbid"):
     corrections: int | None = None  # The length of the log that the page was showing.
 
 
-class Desk:
+class OpenCollection:
     def __init__(self, collection: Collection) -> None:
         self.collection = collection
         self.refresher = Refresher(collection.name)
@@ -40,7 +40,7 @@ class Desk:
     @property
     def state(self) -> list[int | str]:
         """Changes with every version and correction, whoever makes it."""
-        entries = sum(1 for _ in (self.collection.path / "corrections").glob("[0-9]*.json"))
+        entries = CorrectionLog.stored_length(self.collection)
         return state_of(self.collection.require_published(), entries)
 
     @property

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from covey.ops.errors import Fault
 from covey.ops.images.decode import SKETCH_LENGTH
 from covey.ops.store.files import replacing
 from covey.ops.store.home import home
@@ -78,6 +79,12 @@ class VectorStore:
             found[rows[wanted]] = True
         loaded = Embedded(ids, vectors, sketches)
         return loaded if found.all() else loaded.take(found)
+
+    def require(self, ids: pd.Index) -> Embedded:
+        embedded = self.load(ids)
+        if len(embedded.ids) < len(ids):
+            raise Fault(f"Vectors are missing from {self.path}. Run the collection again.")
+        return embedded
 
     def _rows_by_shard(self, ids: pd.Index) -> Iterator[tuple[Path, np.ndarray]]:
         """Where in `ids` each of a shard's images is, or -1. Most may be other collections'."""

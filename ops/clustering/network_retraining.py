@@ -8,19 +8,19 @@ import pandas as pd
 from torch import nn
 
 from covey.ops.clustering.head import Head
+from covey.ops.clustering.layers import FixedSpace
 from covey.ops.clustering.pseudo_labels import PseudoLabels
 from covey.ops.clustering.retraining import retrain
 from covey.ops.clustering.space import Space
-from covey.ops.encoders.choice import uses_gpu
 from covey.ops.encoders.embedding import Encoder
+from covey.ops.encoders.machine import Machine
 from covey.ops.encoders.networks import Backbone, is_own
 from covey.ops.encoders.pretrained import cached_encoder
 from covey.ops.errors import Fault
 from covey.ops.images.entries import Source
-from covey.ops.settings import Settings
+from covey.ops.settings import RetrainingSettings
 from covey.ops.training.budgets import PUBLISHED_RATE
 from covey.ops.training.checkpoints import Curves
-from covey.ops.training.layers import FixedSpace
 from covey.ops.training.loop import Schedule
 from covey.ops.training.views import PixelViews
 
@@ -41,8 +41,9 @@ def retrain_network(
     pseudo: PseudoLabels,
     source: Source,
     images: pd.DataFrame,
-    settings: Settings,
+    settings: RetrainingSettings,
     checkpoint: Path,
+    machine: Machine,
 ) -> tuple[Backbone, Head, Curves]:
     """`images` has a row for each node, in order."""
     spec, backbone = encoder.spec, trainable(encoder)
@@ -52,8 +53,8 @@ def retrain_network(
     if len(found) < len(images):
         raise Fault("Images changed while the network was being retrained. Run again.")
     network = nn.Sequential(backbone, FixedSpace(space))
-    schedule = _schedule(len(views), is_own(spec.architecture), uses_gpu(settings))
-    return backbone, *retrain(head, pseudo, views, settings, network, schedule, checkpoint)
+    schedule = _schedule(len(views), is_own(spec.architecture), machine.on_gpu)
+    return backbone, *retrain(head, pseudo, views, settings, network, schedule, checkpoint, machine)
 
 
 def _schedule(count: int, is_small: bool, on_gpu: bool) -> Schedule:

@@ -1,0 +1,35 @@
+"""New images placed by the published model. Earlier ones keep their answers."""
+
+import shutil
+from dataclasses import replace
+
+from covey.ops.curation.model import PublishedModel
+from covey.ops.stages.handles import Candidate, Images, Snapshot
+from covey.ops.stages.store import Store, Work, stage
+from covey.ops.stages.tables import save_assignments
+from covey.ops.store.outputs import Facts
+
+
+def place_images(store: Store, previous: Snapshot, images: Images) -> Candidate:
+    version = previous.answers.version
+    if images.fingerprint == version.stages[Images.folder]:
+        placed = Candidate.of(store.collection, version)
+    else:
+        placed = store.once(place, previous, images)
+    model = previous.answers.model_version
+    news = {"model_version": model.number, "model": model.stages[Candidate.folder]}
+    return replace(placed, news=news | {"placed_into": version.number})
+
+
+@stage(Candidate, version=2)
+def place(work: Work, previous: Snapshot, images: Images) -> Facts:
+    answers = previous.answers
+    known = answers.members[answers.members["reason"].isna()]
+    members, count = PublishedModel.of(answers).members_for(images.source, images.table(), known)
+    shutil.copyfile(answers.output.file("clusters.parquet"), work.folder / "clusters.parquet")
+    return {
+        "quality": answers.output.facts["quality"],
+        "placed": count,
+        "corrections": len(answers.log),
+        **save_assignments(work.folder, images, members, answers.decisions),
+    }

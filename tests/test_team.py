@@ -1,0 +1,42 @@
+"""The example in docs/dagster.md, as a team would run it."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import dagster as dg
+
+import covey
+from covey.pipelines.instance import dagster_home, open_instance
+from tests.samples import vector_table, write_vectors
+
+
+def test_covey_runs_under_a_prefix_beside_a_teams_own_assets(home, tmp_path, monkeypatch):
+    text = (Path(__file__).parent.parent / "docs/dagster.md").read_text()
+    (tmp_path / "team.py").write_text(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1])
+    source = write_vectors(tmp_path / "v.parquet", vector_table([30, 20]))
+    monkeypatch.setenv("DAGSTER_HOME", str(dagster_home()))
+    with open_instance() as instance:
+        instance.add_dynamic_partitions("collections", ["photos"])
+    config = f'{{"resources": {{"collection": {{"config": {{"source": "{source}"}}}}}}}}'
+
+    def dagster(*arguments):
+        command = [sys.executable, "-m", "dagster", *arguments, "-f", "team.py"]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr[-3000:]
+
+    def sizes():
+        with open_instance() as instance:
+            event = instance.get_latest_materialization_event(dg.AssetKey("cluster_sizes"))
+        return event.asset_materialization.metadata["sizes"].value
+
+    select = ["asset", "materialize", "--partition", "photos", "--select"]
+    dagster(*select, "*", "--config-json", config)
+    assert sizes() == [30, 20]
+
+    covey.Curator("photos").merge(0, 1)
+    dagster(*select, "covey/report,cluster_sizes")
+    assert sizes() == [50]
+    with open_instance() as instance:
+        assert dg.AssetKey("assignments") not in instance.get_asset_keys()
