@@ -4,6 +4,7 @@ from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 import dagster as dg
+from pydantic import PrivateAttr
 
 from covey.ops.errors import InputError
 from covey.ops.stages import handles
@@ -27,22 +28,28 @@ def wanting(kind: type, *, is_optional: bool) -> dict[str, Any]:
 class StoreIOManager(dg.ConfigurableIOManager):
     """covey's assets get handles on its store. Any other asset gets the table, as a DataFrame."""
 
+    # By run and asset. Most inputs were made a moment ago, and the event log is slow to ask.
+    _recent: dict[tuple[str, dg.AssetKey], Record] = PrivateAttr(default_factory=dict)
+
     def handle_output(self, context: dg.OutputContext, obj: Handle | Snapshot | None) -> None:
+        record: Record = obj.facts if obj else {}
         if isinstance(obj, Handle):
             record = {"folder": obj.folder, "fingerprint": obj.fingerprint, "news": obj.news}
-            context.add_output_metadata({RECORD: record | {"origin": asdict(obj.origin)}})
-        elif obj:
-            context.add_output_metadata({RECORD: obj.facts})
+            record["origin"] = asdict(obj.origin)
+        context.add_output_metadata({RECORD: record})
+        self._recent[context.run_id, context.asset_key] = record
 
     def load_input(self, context: dg.InputContext) -> Handle | Snapshot | pd.DataFrame | None:
         wanted = context.definition_metadata or {}
         if RECORD not in wanted:
             return _tables(context)
         collection, kind = Collection(context.asset_partition_key), getattr(handles, wanted[RECORD])
+        own = self._recent.get((context.step_context.run_id, context.asset_key))
+        own = _in_own_runs(context) if own is None else own
         if kind is Snapshot:
-            return _snapshot(context, collection)
+            return _snapshot(collection, own)
         try:
-            record = _record(context, collection)
+            record = _record(context, collection, own)
             handle = kind.at(collection, record["fingerprint"])
         except (InputError, Damaged) as error:
             if wanted["is_optional"]:
@@ -51,17 +58,16 @@ class StoreIOManager(dg.ConfigurableIOManager):
         return replace(handle, news=record["news"], origin=Origin(**record["origin"]))
 
 
-def _snapshot(context: dg.InputContext, collection: Collection) -> Snapshot:
+def _snapshot(collection: Collection, record: Record | None) -> Snapshot:
     """People change a collection between runs, so another run's view of it is of no use."""
-    if (record := _in_own_runs(context)) is None:
+    if record is None:
         return Snapshot.now(collection)
     version = record["version"] and collection.version(record["version"])
     return Snapshot(collection, version, record["corrections"])
 
 
-def _record(context: dg.InputContext, collection: Collection) -> Record:
-    """This run's, or that of a run that it re-executes, or else the last before any of them."""
-    record = _in_own_runs(context)
+def _record(context: dg.InputContext, collection: Collection, record: Record | None) -> Record:
+    """The `record` of this run or of one that it re-executes, or else the last before them."""
     if record is None:
         first, *later = _own_runs(context)[::-1]
         record = _latest(context, collection, before=first.end_time if later else None)

@@ -74,7 +74,7 @@ def signature(answers: Answers) -> ModelSignature:
         answers.encoder.spec.runtime == "given"
     ):  # No schema admits both a column and a list of vectors.
         return ModelSignature(outputs=outputs)
-    inputs: dict[str, Any] = {"image": "binary", "path": "string", LIST_COLUMN: AnyType()}
+    inputs: dict[str, Any] = {LIST_COLUMN: AnyType(), "image": "binary", "path": "string"}
     return ModelSignature(
         Schema([ColSpec(kind, name, required=False) for name, kind in inputs.items()]), outputs
     )

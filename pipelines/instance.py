@@ -2,11 +2,13 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 
 from covey.ops.store.files import replacing
 from covey.ops.store.home import home, lock
+from covey.pipelines.quick_storage import QuickEventLog
 
 FORMAT_1_CONFIG = """\
 telemetry:
@@ -45,6 +47,13 @@ def dagster_home() -> Path:
 
 
 def open_instance() -> dg.DagsterInstance:
+    path, overrides = dagster_home(), dict[str, Any](NO_CAPTURE)
+    if (path / "dagster.yaml").read_bytes() == DEFAULT_CONFIG.encode():
+        overrides["event_log_storage"] = {
+            "module": QuickEventLog.__module__,
+            "class": QuickEventLog.__name__,
+            "config": {"base_dir": str(path / "history" / "runs")},
+        }
     # Two processes that create its databases together can crash each other.
     with lock("dagster"):
-        return dg.DagsterInstance.local_temp(str(dagster_home()), overrides=NO_CAPTURE)
+        return dg.DagsterInstance.local_temp(str(path), overrides)

@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import dagster as dg
@@ -39,6 +40,8 @@ def launch(
     tags = {FOLLOWED_TAG: "true"} | ({} if owns_name else {DEFAULT_NAME_TAG: "true"})
     with open_instance() as instance:
         instance.add_dynamic_partitions(COLLECTIONS, [collection])
+        # Dagster would ask its database 200 times a run.
+        instance.has_dynamic_partition = cache(instance.has_dynamic_partition)  # type: ignore[method-assign]
         run_config = {"resources": {"collection": {"config": dict(config)}}}
         runs = [_execute(instance, job, collection, run_config, tags)]
         launched = _results(instance, runs)

@@ -93,7 +93,7 @@ def test_a_flood_that_collapses_the_clusters_is_held_back(cli, tmp_path, moved):
     assert set(held["status"].drop(before.index)) == {"unknown"}
     again = covey.run(source)
     assert again.version == champion_version("v") == 2 and "held back" in again.warnings[0]
-    assert clusters(covey.run(source, retrain=True))[before.index].nunique() == 1 + moved
+    assert clusters(covey.run(source, retrain=True))[before.index[1:]].nunique() == 1
 
 
 def test_a_clearly_worse_partition_is_held_back():

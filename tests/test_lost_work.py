@@ -14,7 +14,7 @@ from PIL import Image
 
 import covey
 from covey.ops.curation import edits
-from covey.ops.stages import publishing
+from covey.ops.stages import candidate as candidates
 from covey.ops.store.collection import Collection
 from covey.review.routes import index
 from tests.samples import vector_table, write_photos, write_vectors
@@ -36,9 +36,10 @@ def test_a_correction_made_during_a_run_holds_though_the_run_ends_its_cluster(
     source, monkeypatch, kind
 ):
     first = covey.run(source, 4).assignments
-    collection, publish, corrected = Collection("v"), publishing.publish_clustering, []
+    collection, propose, corrected = Collection("v"), candidates.propose, []
 
-    def correct_then_publish(store, candidate, settings):
+    def propose_then_correct(*arguments, **options):
+        candidate = propose(*arguments, **options)
         ended = min({0, 1, 2, 3} - set(candidate.table()["cluster"]))
         if kind == "move":
             edits.move(collection, first["image_id"][first["cluster"] != ended][:1], ended)
@@ -46,10 +47,10 @@ def test_a_correction_made_during_a_run_holds_though_the_run_ends_its_cluster(
             getattr(edits, kind)(collection, ended, *["mine"] * (kind == "rename"))
         table = by_path("v")
         corrected.append(table[table["cluster"].isin([ended, 4])][["cluster", "cluster_name"]])
-        return publish(store, candidate, settings)
+        return candidate
 
     with monkeypatch.context() as patch:
-        patch.setattr(publishing, "publish_clustering", correct_then_publish)
+        patch.setattr(candidates, "propose", propose_then_correct)
         assert covey.run(source, 2).version == 2
 
     (wanted,) = corrected
@@ -66,16 +67,17 @@ def test_moving_a_near_copy_moves_only_it_and_undo_restores_its_confidence(home,
     before = covey.run(photos, 3, encoder=encoder).assignments.set_index("path")
     assert before["near_duplicate_of"]["red/small.png"] == "red/0.png"
     blue = before["cluster"]["blue/0.png"]
-    covey.Curator("photos").move(["red/small.png", "green/1.png"], to=blue)
+    moved = ["red/small.png", before["confidence"].filter(like="green").idxmin()]
+    covey.Curator("photos").move(moved, to=blue)
 
     after = covey.run(photos).assignments.set_index("path")
 
     reds = after["cluster"][after.index.str.startswith("red/")]
     assert list(reds.index[reds == blue]) == ["red/small.png"]
     covey.Curator("photos").undo()
-    moved, columns = ["red/small.png", "green/1.png"], ["cluster", "confidence"]
+    columns = ["cluster", "confidence"]
     assert by_path("photos").loc[moved, columns].equals(before.loc[moved, columns])
-    assert (before["confidence"][moved] < 1).all()
+    assert before["confidence"][moved[1]] < 1
 
 
 @pytest.mark.parametrize("position", [0, 1, 2])

@@ -127,7 +127,7 @@ def test_pictures_that_cannot_be_read_again_are_counted(photos, tmp_path):
     shutil.rmtree(photos / "blue")
 
     assert write_report(Answers(collection), tmp_path / "a.html")["missing_pictures"] == 0
-    collection.report_path.unlink()
+    (collection.path / "pictures.parquet").unlink()
     assert write_report(Answers(collection), tmp_path / "a.html")["missing_pictures"] == BLUE
 
 

@@ -13,7 +13,6 @@ from covey.ops.stages.start import idle_settings
 from covey.ops.stages.store import Store, stage
 from covey.ops.store.collection import Collection
 from covey.pipelines.definitions import defs
-from covey.pipelines.launch import launch
 from tests.samples import vector_table, write_photos, write_vectors
 
 
@@ -96,7 +95,7 @@ def test_inputs_that_do_not_belong_together_are_refused(home, tmp_path):
     materialize("images", "embeddings")
     with pytest.raises(dg.Failure, match="from embeddings on"):
         materialize("clusters")
-    assert launch("v", {}).facts["assignments"]["rows"] == 65
+    assert len(covey.run(source).assignments) == 65
 
 
 def test_the_docs_show_the_real_graph():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from covey.ops.encoders.networks import SMALL_CNN, shallow_and_deep, untrained
+from covey.ops.encoders.networks import SMALL_CNN, untrained
 from covey.ops.encoders.training import train_encoder
 from covey.ops.errors import Fault
 from covey.ops.images.sources import open_source
@@ -17,6 +17,7 @@ from covey.ops.settings import Settings
 from covey.ops.training import loop
 from covey.ops.training.augment import Augmentation
 from covey.ops.training.budgets import PUBLISHED_RATE, tuned
+from covey.ops.training.features import shallow_and_deep
 from covey.ops.training.loop import Diverged, Schedule, seeded, train
 from covey.ops.training.optimizer import Optimizer
 from covey.ops.training.views import PixelViews

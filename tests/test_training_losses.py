@@ -10,7 +10,8 @@ import pytest
 import torch
 from torch import nn
 
-from covey.ops.methods import autoencoder, tuning
+from covey.ops import tuning
+from covey.ops.methods import autoencoder
 from covey.ops.methods.autoencoder import Autoencoder, LayerPair
 from covey.ops.methods.cc import ContrastiveClustering
 from covey.ops.methods.dccm import DCCM

@@ -12,9 +12,9 @@ from covey.ops.curation.answers import Answers
 from covey.ops.errors import InputError
 from covey.ops.images.previews import SIDE as PICTURE_SIDE
 from covey.ops.images.sources import open_source
+from covey.ops.report import sample
 from covey.ops.report.document import document
 from covey.ops.report.record import Json
-from covey.ops.report.sample import MOST_PICTURES, sample
 from covey.ops.report.thumbnails import SHEET_SIDE, contact_sheet, data_url, jpeg, thumbnails
 from covey.ops.report.views import Views
 from covey.ops.store.collection import Collection
@@ -30,7 +30,7 @@ SUMMARY_PICTURES = 100
 def write_report(answers: Answers, path: Path, previews_in: Path | None = None) -> Facts:
     """`previews_in` gets a contact sheet, and a report small enough to keep for every version."""
     views = Views(answers)
-    data, wanted = _data(views, MOST_PICTURES)
+    data, wanted = _data(views, sample.MOST_PICTURES)
     sheet_rows = _typical_of_largest(views)
     pictures = _pictures(answers, wanted)
     _write(path, answers, data, pictures)
@@ -77,7 +77,7 @@ def _every_view(views: Views) -> Json:
 
 
 def _data(views: Views, most_pictures: int) -> tuple[str, list[str]]:
-    views.shown = sample(views, most_pictures)
+    views.shown = sample.sample(views, most_pictures)
     data, ids = views.to_json(_every_view(views))
     return data, sorted(set(ids)) if views.catalog.has_pictures else []
 

@@ -9,7 +9,7 @@ MOST_OF_A_CLUSTER = 80
 MOST_OF_A_LIST = {"unknown": 48, "duplicates": 48, "unreadable": 500}
 
 
-def sample(views: Views, most_pictures: int = MOST_PICTURES) -> np.ndarray:
+def sample(views: Views, most_pictures: int) -> np.ndarray:
     """A mask over the files. Clusters take turns, so that each has its most useful ones."""
     shown = np.zeros(len(views.catalog), bool)
     share = most_pictures / MOST_PICTURES
