@@ -147,7 +147,8 @@ def candidate(
 
 @asset("parquet")
 def placement(step: Step, answers: Snapshot, images: Images) -> Candidate | None:
-    """One row per source image, with the new ones placed by the published model."""
+    """One row per source image, with the new ones placed by the published model.
+    A run that makes a candidate skips this."""
     from covey.ops.stages.placement import place_images
 
     if step.selects("candidate"):  # The new clustering has them all.

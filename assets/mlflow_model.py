@@ -1,6 +1,9 @@
 """What `mlflow.pyfunc.load_model` returns. Registered models name this module: do not move it."""
 
+import base64
+import binascii
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -60,15 +63,22 @@ class Assigner:
         if self.model.takes_vectors:
             vectors = [np.asarray(vector, np.float32) for vector in model_input]
             return self.model.assign(GivenVectors(vectors, names, self.model.dimensions))
-        return self.model.assign(GivenImages(list(model_input), names))
+        return self.model.assign(GivenImages(list(map(_decoded, model_input)), names))
 
     @property
     def _list_column(self) -> list[Any]:
         return [] if self.model.takes_vectors else [LIST_COLUMN]
 
 
+def _decoded(item: Any) -> Any:
+    """MLflow's server decodes base64 in a dataframe, but not in `inputs` or `instances`. No image
+    file is itself valid base64."""
+    with suppress(binascii.Error):
+        return base64.b64decode(item, validate=True) if isinstance(item, bytes) else item
+    return item
+
+
 def signature(answers: Answers) -> ModelSignature:
-    """With `image` declared binary, MLflow's server decodes it from base64."""
     outputs = Schema([ColSpec(kind, name, required=False) for name, kind in OUTPUTS.items()])
     if (
         answers.encoder.spec.runtime == "given"

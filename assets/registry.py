@@ -160,7 +160,7 @@ def _run_of(client: MlflowClient, experiment: str, answers: Answers) -> str:
         run = client.get_run(answers.version.made_by["mlflow_run"]).info
         if run.lifecycle_stage == "active":
             return run.run_id
-    name = f"{answers.collection.name} version {answers.version.number}"
+    name = f"{answers.collection.name} v{answers.version.number}"
     run_id = client.create_run(experiment, tags={HOME_TAG: home_id()}, run_name=name).info.run_id
     client.set_terminated(run_id)
     return run_id

@@ -63,8 +63,8 @@ class Tracking:
         return self.client.create_run(self.experiment, tags=tags, run_name=stage).info.run_id
 
     def skip_stage(self, run_id: str) -> None:
+        self.client.set_tag(run_id, "covey.skipped", "true")
         self.client.set_terminated(run_id)
-        self.client.delete_run(run_id)
 
     def finish_stage(
         self,
@@ -113,7 +113,7 @@ class Tracking:
             self.client.log_inputs(self.parent, [self._dataset(made, role)])
         if stage == "assignments" and isinstance(made, Snapshot) and made.version:
             how = made.version.outcome.replace("_", " ") if facts["is_new_version"] else "unchanged"
-            name = f"{self.collection} version {made.version.number}: {how}"
+            name = f"{self.collection} v{made.version.number}: {how}"
             self.client.update_run(self.parent, name=name)
 
     def _log_files(self, run_id: str, made: Handle) -> None:

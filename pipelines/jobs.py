@@ -17,7 +17,8 @@ def cluster_job(prefix: Sequence[str]) -> Job:
     return _job(
         prefix,
         "cluster",
-        [asset for asset in graph.ASSETS if asset is not graph.placement],
+        # With `placement`, which does nothing here: Dagster would ask about an input left out.
+        [*graph.ASSETS],
         "Cluster a collection and publish the result. For a new collection, add a partition with "
         "its name and set resources.collection.config.source.",
     )

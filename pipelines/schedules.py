@@ -22,14 +22,14 @@ def recluster_schedule(prefix: Sequence[str], job: Job) -> dg.ScheduleDefinition
     """Its times are those that the collections had when the definitions were loaded."""
     crons = stored_schedules()
     times = sorted(filter(_suits_dagster, set(crons.values()))) or [UNUSED_CRON]
-    listing = "; ".join(f"{name} at `{cron}`" for name, cron in crons.items())
+    listing = "; ".join(f"{name} at '{cron}'" for name, cron in crons.items())
 
     @dg.schedule(
         times[0] if len(times) == 1 else times,
         name=prefixed(prefix, "recluster"),
         job=job,
         execution_timezone=get_localzone_name(),
-        description=f"Re-clusters {listing or 'nothing yet: see `covey schedule --help`'}.",
+        description=f"Re-clusters {listing or 'nothing yet: see covey schedule --help'}.",
         default_status=dg.DefaultScheduleStatus.RUNNING,
     )
     def recluster(context: dg.ScheduleEvaluationContext) -> list[dg.RunRequest]:

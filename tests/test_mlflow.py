@@ -49,7 +49,7 @@ def test_each_stage_is_a_child_run_that_links_to_dagster_and_back(home, tmp_path
 
     runs, reruns = runs_by_name(first.dagster_run), runs_by_name(again.dagster_run)
 
-    assert set(runs) == {"all", *STAGES}
+    assert set(runs) == {"all", "placement", *STAGES}
     for stage in STAGES:
         run = runs[stage]
         assert run.info.status == "FINISHED"
@@ -63,8 +63,8 @@ def test_each_stage_is_a_child_run_that_links_to_dagster_and_back(home, tmp_path
     )
     assert "n_clusters" not in runs["neighbors"].data.params
     assert "keep_color" not in runs["all"].data.params
-    assert runs["all"].info.run_name == "v version 1: clustered"
-    assert reruns["all"].info.run_name == "v version 1: unchanged"
+    assert runs["all"].info.run_name == "v v1: clustered"
+    assert reruns["all"].info.run_name == "v v1: unchanged"
     seconds = sum(runs[stage].data.metrics["seconds"] for stage in STAGES)
     assert runs["all"].data.metrics["seconds"] >= seconds
     assert all(all(run.data.tags.values()) for run in runs.values())
@@ -92,6 +92,7 @@ def test_a_stage_that_stops_is_closed_as_such(home, tmp_path, monkeypatch, error
     assert run.status == (
         dg.DagsterRunStatus.FAILURE if status == "FAILED" else dg.DagsterRunStatus.CANCELED
     )
+    assert statuses.pop("placement", "FINISHED") == "FINISHED"
     assert statuses == {
         **dict.fromkeys(STAGES[:5], "FINISHED"),
         "clusters": status,

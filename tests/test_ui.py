@@ -54,7 +54,7 @@ def test_a_new_collection_is_launched_from_the_launchpad_and_links_to_mlflow(
     back = opened.value.locator(f"a[href='{ui['Dagster']}/runs/{dagster_run}']")
     expect(back.first).to_be_visible(timeout=60_000)
 
-    opened.value.get_by_role("link", name="from-the-ui version 1: clustered").first.click()
+    opened.value.get_by_role("link", name="from-the-ui v1: clustered").first.click()
     opened.value.get_by_role("tab", name="Artifacts").click()
     opened.value.get_by_text("report.html", exact=True).first.click()
     report = opened.value.frame_locator("iframe").first
