@@ -14,6 +14,11 @@ from covey.cli import main
 from tests.samples import write_encoder
 
 
+def pytest_collection_modifyitems(items):
+    """The files that wait for servers start first, or they would end long after the rest."""
+    items.sort(key=lambda item: item.path.stem not in ("test_daemon", "test_ray"))
+
+
 @pytest.fixture(scope="session")
 def empty_home(tmp_path_factory):
     """A home whose Dagster and MLflow databases exist already, since making them is slow."""
