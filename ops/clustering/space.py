@@ -97,7 +97,10 @@ class Space:
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Space:
-        return cls(*(arrays[f"space.{name}"] for name in ("mean", "lift", "projection")))
+        mean, lift, projection = (
+            arrays[f"space.{name}"] for name in ("mean", "lift", "projection")
+        )
+        return cls(mean, lift, projection.astype(np.float32))
 
 
 @dataclass(frozen=True)
