@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 from sklearn.datasets import load_digits
 
@@ -158,6 +159,70 @@ def test_other_content_is_no_copy(folder, what):
 
     with Comparisons(*found).among(np.arange(2)) as judge:
         assert not any(judge([(0, 1), (1, 0)]))
+
+
+def tiff(values, **options):
+    tifffile.imwrite(file := io.BytesIO(), values, **options)
+    return file.getvalue()
+
+
+def logo(word, side=160):
+    image = Image.new("RGBA", (160, 160))
+    ImageDraw.Draw(image).circle((80, 60), 50, "navy")
+    ImageDraw.Draw(image).text((50, 125), word, "white", ImageFont.load_default(20))
+    return saved(image.resize((side, side)), "PNG")
+
+
+def with_band(seed):
+    bands = np.dstack([scene(11), scene(seed).convert("L")])
+    return tiff(bands, photometric="rgb", extrasamples=["unspecified"])
+
+
+def mask(left):
+    return saved(marked(Image.new("L", (200, 200)), (left, 50, left + 20, 70), 1), "PNG")
+
+
+PHOTO, ICON = scene(11), scene(12).resize((32, 32))
+TILE = np.asarray(PHOTO.convert("L"), np.uint16)
+STAINED = Image.fromarray(
+    np.asarray(PHOTO) - np.pad(np.full((24, 24, 3), 9, "u1"), [(78,), (108,), (0,)])
+)
+DOTTED = marked(ICON, (12, 12, 14, 14), tuple(np.add(ICON.getpixel((13, 13)), (40, -20, 0))))
+HIDDEN = {
+    "a dot on a coarse icon": (saved(ICON, "PNG"), saved(DOTTED, quality=50)),
+    "a dot on a shrunk icon": (saved(ICON, "PNG"), saved(DOTTED.resize((19, 19)), "PNG")),
+    "a stain on a shrunk photo": (saved(PHOTO), saved(STAINED.resize((120, 90)), quality=70)),
+    "a tile's level": (tiff(TILE + 3000), tiff(TILE + 9000)),
+    "a tile's gain": (tiff(TILE * 4), tiff(TILE * 16)),
+    "a shrunk tile's level": (tiff(TILE + 3000), tiff(cv2.resize(TILE, (200, 150)) + 9000)),
+    "a fourth band": (with_band(1), with_band(2)),
+    "white words on nothing": (logo("North"), logo("South")),
+    "a mask of 0 and 1": (mask(30), mask(60)),
+}
+SAME = {
+    "a coarse icon": (saved(ICON, "PNG"), saved(ICON.rotate(90), quality=50)),
+    "a tile": (tiff(TILE + 3000), saved(Image.fromarray(np.rot90(TILE + 3000)), "PNG")),
+    "a deep photo": (tiff(np.asarray(PHOTO, np.uint16) * 257), saved(PHOTO)),
+    "a logo": (logo("North"), logo("North", 100)),
+}
+
+
+@pytest.mark.parametrize("what", HIDDEN | SAME)
+def test_what_a_file_hides_is_not_taken_to_be_the_same(folder, what):
+    _, _, found = prepared(
+        folder(dict(zip(("a.png", "b.png"), (HIDDEN | SAME)[what], strict=True)))
+    )
+
+    with Comparisons(*found).among(np.arange(2)) as judge:
+        assert [*map(bool, judge([(0, 1), (1, 0)]))] == [what in SAME] * 2
+
+
+def test_a_lossless_file_is_the_original_unless_it_was_made_from_the_lossy_one(folder):
+    page, photo = receipt("1.00").convert("L"), saved(PHOTO)
+    files = {"page.png": saved(page, "PNG"), "page.jpg": saved(page), "photo.jpg": photo}
+    files["photo.png"] = saved(decode(photo, 999).rotate(180), "PNG")
+
+    assert copies_in(folder(files))[0] == {"page.jpg": "page.png", "photo.png": "photo.jpg"}
 
 
 def test_documents_with_the_same_first_page_are_no_copies(folder):

@@ -1,6 +1,5 @@
 """Comparing pairs of a source's images: on all cores, in bounded memory, and each pair once."""
 
-import io
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,16 +12,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from cachetools import LRUCache, cached
-from PIL import Image
 
-from covey.ops.images.decode import FORMATS, Unreadable, decode
+from covey.ops.images.decode import Unreadable, decode
 from covey.ops.images.differences import is_jpeg
 from covey.ops.images.entries import Source, distinct
 from covey.ops.images.same_picture import MOST_PIXELS, Picture, Verdict, compare
+from covey.ops.images.unseen import Unseen
 from covey.ops.parallel import in_threads
 from covey.ops.store.files import replacing
 
-RULES = "3"  # Raise it when verdicts change, so that remembered ones are made again.
+RULES = "4"  # Raise it when verdicts change, so that remembered ones are made again.
 HELD_BYTES = 2**28
 HELD_OUTLINES = 2048  # Of 16 KiB each.
 
@@ -84,6 +83,7 @@ class _Pictures:
         sizes = zip(images["width"], images["height"], strict=True)
         self.sizes = dict(zip(images["image_id"], sizes, strict=True))
         self.picture = lru_cache(HELD_OUTLINES)(self._picture)
+        self.unseen = lru_cache(HELD_OUTLINES)(lambda key: Unseen.of(self.readers[key]()))
         held: LRUCache = LRUCache(HELD_BYTES, lambda pixels: pixels.nbytes)
         self.decoded = cached(held, lock=Lock())(self._decoded)
         in_table = images["file"].isna()
@@ -97,31 +97,29 @@ class _Pictures:
     def compare(self, pair: tuple[str, str]) -> Verdict | None:
         with suppress(Unreadable):
             if all(image_id in self.readers for image_id in pair):
-                return compare(*map(self.picture, pair))
+                return self._compare(pair)
         return None
 
-    def _picture(self, image_id: str) -> Picture:
+    def _compare(self, pair: tuple[str, str]) -> Verdict:
+        if not (verdict := compare(*map(self.picture, pair))):
+            return verdict
+        first, second = map(self.unseen, pair)
+        agree = first.agrees_with(second)
+        if agree and first.has_alpha and second.has_alpha:  # White parts do not show on white.
+            agree = bool(compare(*(self.picture(image_id, True) for image_id in pair)))
+        return verdict if agree else Verdict.DIFFERENT
+
+    def _picture(self, image_id: str, on_black: bool = False) -> Picture:
         data, size = self.readers[image_id](), self.sizes[image_id]
-        if _holds_more(data):
-            raise Unreadable("only part of it would be compared")
         most_halvings = 3 if is_jpeg(data) else 0  # Other formats are decoded whole in any case.
 
         def pixels(side: int) -> np.ndarray:
             halvings = int(np.clip(np.log2(min(size) / max(side, 1)), 0, most_halvings))
-            return self.decoded(image_id, min(size) >> halvings)
+            return self.decoded(image_id, min(size) >> halvings, on_black)
 
         return Picture.of(data, size, pixels)
 
-    def _decoded(self, image_id: str, side: int) -> np.ndarray:
-        image = decode(self.readers[image_id](), side)
+    def _decoded(self, image_id: str, side: int, on_black: bool) -> np.ndarray:
+        image = decode(self.readers[image_id](), side, on_black=on_black)
         times = round((image.width * image.height / MOST_PIXELS) ** 0.5)
         return np.asarray(image.reduce(times) if times > 1 else image)
-
-
-def _holds_more(data: bytes) -> bool:
-    """Whether a file may have frames, pages or bands besides those that are decoded."""
-    try:
-        image = Image.open(io.BytesIO(data), formats=FORMATS)
-        return not is_jpeg(data) and getattr(image, "is_animated", False)
-    except Exception:  # Pillow refuses TIFFs of many bands, and raises nearly every type.
-        return True

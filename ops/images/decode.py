@@ -4,7 +4,7 @@ import io
 import math
 import struct
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
@@ -25,6 +25,7 @@ from covey.ops.images.limits import (
     require_within_limits,
     room_for,
 )
+from covey.ops.images.samples import Samples
 from covey.ops.images.tiff import SIGNATURES, Tiff, suits_pillow
 
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM", "JPEG2000")
@@ -47,7 +48,7 @@ def measure(file: IO[bytes]) -> tuple[int, int]:
         return image.size
 
 
-def decode(data: bytes, at_least: int) -> Image.Image:
+def decode(data: bytes, at_least: int, *, on_black: bool = False) -> Image.Image:
     """The first frame as upright 8-bit RGB.
 
     A JPEG or a large deep image may come scaled down, to `at_least` a side.
@@ -55,13 +56,22 @@ def decode(data: bytes, at_least: int) -> Image.Image:
     with _opened(io.BytesIO(data)) as image:
         if not isinstance(image, Image.Image):
             with room_for(image.sample_bytes + 4 * math.prod(image.size)):
-                return _as_rgb(_from_samples(image, at_least))
+                return _as_rgb(_from_samples(image, at_least), on_black)
         try:
-            return _from_pillow(image, at_least)
+            return _from_pillow(image, at_least, on_black)
         except OSError:
             if image.format != "JPEG" or not (whole := with_end_marker(data)):
                 raise
-        return _from_pillow(Image.open(io.BytesIO(whole), formats=FORMATS), at_least)
+        return _from_pillow(Image.open(io.BytesIO(whole), formats=FORMATS), at_least, on_black)
+
+
+def of_samples[T](data: bytes, describe: Callable[[Samples], T]) -> T | None:
+    """What `describe` makes of a deep or scientific file's own values. None for any other."""
+    with _opened(io.BytesIO(data)) as image:
+        if isinstance(image, Image.Image):
+            return None
+        with room_for(image.sample_bytes):
+            return describe(image.samples())
 
 
 def square(image: Image.Image, side: int) -> np.ndarray:
@@ -111,11 +121,11 @@ def _open(file: IO[bytes]) -> Image.Image | DeepImage | Tiff:
     return DeepImage(image, file) if is_deep(image, file) else image
 
 
-def _from_pillow(image: Image.Image, at_least: int) -> Image.Image:
+def _from_pillow(image: Image.Image, at_least: int, on_black: bool) -> Image.Image:
     image.draft(None, (at_least, at_least))
     with room_for(4 * image.width * image.height):
         image.load()
-        return _as_rgb(image)
+        return _as_rgb(image, on_black)
 
 
 def _from_samples(deep: DeepImage | Tiff, at_least: int) -> Image.Image:
@@ -126,20 +136,21 @@ def _from_samples(deep: DeepImage | Tiff, at_least: int) -> Image.Image:
     return image
 
 
-def _as_rgb(image: Image.Image) -> Image.Image:
+def _as_rgb(image: Image.Image, on_black: bool) -> Image.Image:
     # Pillow turns the pixels and then rewrites the metadata, which one mistyped tag can upset.
     with suppress(TypeError, ValueError, struct.error):
         ImageOps.exif_transpose(image, in_place=True)
     if image.has_transparency_data:
-        return _on_background(image.convert("RGBA"))
+        return _on_background(image.convert("RGBA"), on_black)
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def _on_background(image: Image.Image) -> Image.Image:
+def _on_background(image: Image.Image, on_black: bool) -> Image.Image:
     """On white, unless the artwork is itself white and would vanish."""
     alpha = image.getchannel("A")
     brightness = ImageStat.Stat(image.convert("L"), alpha)
     is_white = brightness.count[0] > 0 and brightness.mean[0] > 240
-    background = Image.new("RGB", image.size, (64, 64, 64) if is_white else (255, 255, 255))
+    level = 0 if on_black else 64 if is_white else 255
+    background = Image.new("RGB", image.size, (level,) * 3)
     background.paste(image, mask=alpha)
     return background

@@ -4,10 +4,11 @@ import io
 
 import cv2
 import numpy as np
-from PIL import JpegImagePlugin
+from PIL import Image, JpegImagePlugin
 
 # Differences are in levels of 255, after a blur that removes grain and keeps a stroke of text.
 GRAIN = 4.0  # Rounding, a sensor's noise, and the traces of a careful earlier save.
+GRAIN_SHARE = 0.125  # But no more than this of the contrast: a mask may hold only 0 and 1.
 TINT = 0.5  # Over a wide area errors cancel, and only this share of any allowance holds.
 # Each kernel draws an edge its own way, so resizing errs by a share of the contrast nearby.
 RESIZING = 0.12
@@ -15,6 +16,9 @@ COLOR_RESIZING = 0.15  # Most formats halve the color planes, whatever the pictu
 # Quantizing errs by a share of its step: little on plain ground, and more beside detail.
 PLAIN_STEP, DETAILED_STEP = 0.25, 0.8
 UNKNOWN_STEP = 16.0  # WebP, AVIF and HEIC are taken to be like a JPEG of quality 50.
+# The errors of both swing from pixel to pixel, and a stain does not. After a blur of this many
+# pixels, only this share of their allowance holds.
+STAIN_BLUR, STAIN = 2.5, 0.3
 # In a faint picture every difference is small, so their sum is held to a share of its variance.
 UNEXPLAINED = 0.03
 
@@ -32,6 +36,14 @@ def quantizer_steps(data: bytes) -> np.ndarray:
     return np.full(2, UNKNOWN_STEP * is_lossy)
 
 
+def saved_like(pixels: np.ndarray, jpeg: bytes) -> np.ndarray:
+    """The pixels after they have been saved with that file's settings."""
+    model = JpegImagePlugin.JpegImageFile(io.BytesIO(jpeg))
+    settings = {"qtables": model.quantization, "subsampling": JpegImagePlugin.get_sampling(model)}
+    Image.fromarray(pixels).convert(model.mode).save(file := io.BytesIO(), "JPEG", **settings)
+    return np.asarray(Image.open(file).convert("RGB"))
+
+
 def excess(first: np.ndarray, second: np.ndarray, steps: np.ndarray, *, resized: bool) -> float:
     """The largest difference, as a share of its allowance. Above 1 is other content."""
     a, b = (
@@ -39,11 +51,18 @@ def excess(first: np.ndarray, second: np.ndarray, steps: np.ndarray, *, resized:
     )
     light_a, light_b = (_blurred(cv2.extractChannel(planes, 0)) for planes in (a, b))
     change, light = cv2.absdiff(light_a, light_b), (light_a + light_b) / 2
-    allowed = GRAIN + _quantizing(steps[0], _contrast(light, 9))
+    grain = min(GRAIN, GRAIN_SHARE * float(max(np.ptp(first), np.ptp(second), 1)))
+    faults = _quantizing(steps[0], _contrast(light, 9))
     if resized:
-        allowed += RESIZING * _contrast(light, 5)
+        faults += RESIZING * _contrast(light, 5)
+    allowed = grain + faults
     if (local := float((change / allowed).max())) > 1:
         return local
+    drift, faults = (
+        cv2.GaussianBlur(plane, (0, 0), STAIN_BLUR, borderType=cv2.BORDER_REFLECT)
+        for plane in (light_a - light_b, faults)
+    )
+    stain = (np.abs(drift) / (TINT * GRAIN + STAIN * faults)).max()
     overall = np.square(change).mean() / (UNEXPLAINED * light.var() + 0.1 + (steps[0] / 16) ** 2)
 
     a, b = _blurred(_shrunk(a, 2)), _blurred(_shrunk(b, 2))
@@ -52,7 +71,7 @@ def excess(first: np.ndarray, second: np.ndarray, steps: np.ndarray, *, resized:
     allowed = GRAIN + _quantizing(steps[1], contrast) + COLOR_RESIZING * contrast
     color = (np.abs(a - b)[..., 1:] / allowed).max()
     tint = (np.abs(_shrunk(a - b, 16)) / (TINT * np.dstack([widely, _shrunk(allowed, 16)]))).max()
-    return float(max(overall, color, tint, local))
+    return float(max(overall, color, tint, stain, local))
 
 
 def _quantizing(step: float, contrast: np.ndarray) -> np.ndarray:

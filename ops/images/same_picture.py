@@ -17,10 +17,14 @@ from covey.ops.images.alignment import (
     rough_window,
     turned,
 )
-from covey.ops.images.differences import excess, is_jpeg, quantizer_steps
+from covey.ops.images.differences import excess, is_jpeg, quantizer_steps, saved_like
 
 MOST_PIXELS = 4_000_000  # A larger picture is compared at this size, to bound time and memory.
 LEAST_TO_ALIGN = 32  # In fewer pixels a side, a little zoom turns one digit into another.
+# In a tiny picture a few pixels are the content, and shrinking or coarse saving can wipe them out.
+TINY_PIXELS, LEAST_RESIZED_PIXELS = 48**2, 32**2
+FINE_STEP = 4  # A JPEG of quality 85.
+ROUNDING = 1  # In levels of 255, between two decoders of one file.
 ALIGNING_PIXELS = 400**2  # A fiftieth of a pixel at this size is exact enough at any.
 # Most pairs differ at a glance, which spares decoding them whole. It allows twice the difference.
 GLANCE_PIXELS, GLANCE_EXCESS = 128**2, 2
@@ -41,7 +45,7 @@ CRUDE_KERNELS = (cv2.INTER_LINEAR, cv2.INTER_NEAREST, cv2.INTER_NEAREST_EXACT)
 class Verdict(IntEnum):
     DIFFERENT = 0
     COPY = 1  # The second picture is the first, or a slight crop of it.
-    BETTER = 2  # The first is a slight crop of the second, or a coarser JPEG of its size.
+    BETTER = 2  # The first is a slight crop of the second, or a coarser file of its size.
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,7 @@ class Picture:
     size: np.ndarray  # Upright width and height.
     outline: np.ndarray
     steps: np.ndarray
+    jpeg: bytes | None  # The file, if it is a tiny JPEG.
     is_jpeg: bool
     pixels: Callable[[int], np.ndarray]
 
@@ -60,7 +65,11 @@ class Picture:
         small = pixels(4 * OUTLINE_SIDE)
         upright = sorted(size, reverse=small.shape[1] > small.shape[0])
         outline = gray(small, (OUTLINE_SIDE, OUTLINE_SIDE))
-        return cls(np.array(upright), outline, quantizer_steps(data), is_jpeg(data), pixels)
+        jpeg = data if is_jpeg(data) and size[0] * size[1] < TINY_PIXELS else None
+        return cls(np.array(upright), outline, quantizer_steps(data), jpeg, is_jpeg(data), pixels)
+
+    def all_pixels(self) -> np.ndarray:
+        return self.pixels(self.size.min())
 
     def turned(self, turn: int) -> Picture:
         size = self.size[::-1] if turn & 4 else self.size
@@ -71,16 +80,17 @@ class Picture:
 
 
 def compare(first: Picture, second: Picture) -> Verdict:
+    verdict = _overlaid(first, second)
+    return verdict if verdict and _hides_nothing(first, second) else Verdict.DIFFERENT
+
+
+def _overlaid(first: Picture, second: Picture) -> Verdict:
     changes = first.outline - np.stack([turned(second.outline, turn) for turn in range(8)])
     turn = int(np.square(changes).sum(axis=(1, 2)).argmin())
     is_alike = _is_alike(first, second, cv2.GaussianBlur(changes[turn], (0, 0), 1.5))
     whole = _Overlay(first, second.turned(turn), WHOLE)
     if is_alike and whole.matches_at_a_glance() and whole.matches():
-        # Bytes mislead where metadata is large, and only JPEGs say how coarse they are.
-        is_finer = first.is_jpeg and second.is_jpeg and second.steps[0] < first.steps[0]
-        return (
-            Verdict.BETTER if is_finer and second.size.prod() >= first.size.prod() else Verdict.COPY
-        )
+        return Verdict.BETTER if _is_finer(whole.inner, first) else Verdict.COPY
     if max(first.size.min(), second.size.min()) < LEAST_TO_ALIGN:
         return Verdict.DIFFERENT
     for outer, inner, verdict in (first, second, Verdict.COPY), (second, first, Verdict.BETTER):
@@ -89,6 +99,37 @@ def compare(first: Picture, second: Picture) -> Verdict:
         if overlay and overlay.is_whole():
             break
     return Verdict.DIFFERENT
+
+
+def _hides_nothing(first: Picture, second: Picture) -> bool:
+    """Whether the worse of two files that look the same has the detail to show a difference."""
+    small, large = sorted((first, second), key=lambda each: (each.size.prod(), -each.steps[0]))
+    if small.size.prod() >= TINY_PIXELS:
+        return True
+    if small.size.prod() < min(large.size.prod(), LEAST_RESIZED_PIXELS):
+        return False
+    if small.steps[0] <= FINE_STEP:
+        return True
+    # A coarse one must be just what the other is, or becomes when it is saved that way.
+    wanted = small.all_pixels()
+    tries = [turned(large.all_pixels(), turn) for turn in range(8)]
+    tries = [each for each in tries if each.shape == wanted.shape]
+    tries += [saved_like(each, small.jpeg) for each in tries if small.jpeg]
+    return any(cv2.absdiff(each, wanted).max() <= ROUNDING for each in tries)
+
+
+def _is_finer(picture: Picture, other: Picture) -> bool:
+    """Of two whole pictures, turned alike. Bytes mislead, as a screenshot's JPEG is the larger."""
+    if picture.size.prod() < other.size.prod():
+        return False
+    if picture.is_jpeg and other.is_jpeg:  # Only JPEGs say how coarse they are.
+        return bool(picture.steps[0] < other.steps[0])
+    if (picture.size != other.size).any() or picture.steps.any() == other.steps.any():
+        return False
+    # The lossless one is the source, unless it is merely the lossy one decoded.
+    levels = (cv2.cvtColor(each.all_pixels(), cv2.COLOR_RGB2GRAY) for each in (picture, other))
+    is_decoded = cv2.absdiff(next(levels), next(levels)).max() <= ROUNDING
+    return bool(picture.steps.any() == is_decoded)
 
 
 def _aligned(outer: Picture, inner: Picture) -> _Overlay | None:
@@ -196,7 +237,7 @@ class _Overlay:
         small, large = sorted((self.outer, self.inner), key=lambda each: each.size.prod())
         if large.size.prod() > MOST_PIXELS:
             return False
-        wanted, pixels = (each.pixels(each.size.min()) for each in (small, large))
+        wanted, pixels = small.all_pixels(), large.all_pixels()
         tries = (cv2.resize(pixels, wanted.shape[1::-1], interpolation=k) for k in CRUDE_KERNELS)
         return any(excess(wanted, each, self._steps(), resized=False) <= 1 for each in tries)
 

@@ -26,6 +26,7 @@ class Samples:
     is_premultiplied: bool = False
     white_is_zero: bool = False
     no_data: float | None = None
+    has_other_bands: bool = False
 
     @classmethod
     def of(cls, values: np.ndarray) -> Samples:
@@ -33,10 +34,13 @@ class Samples:
         values = np.atleast_3d(values)
         return cls(values[..., :-1], values[..., -1]) if values.shape[2] in (2, 4) else cls(values)
 
+    def shown_range(self) -> tuple[float, float]:
+        return (0.0, 255.0) if self.colors.dtype == np.uint8 else _shown_range(self._blocks())
+
     def picture(self) -> Image.Image:
         """The bands share one scale, which keeps their colors."""
         colors, alpha = self.colors, self.alpha
-        black, white = (0.0, 255.0) if colors.dtype == np.uint8 else _shown_range(self._blocks())
+        black, white = self.shown_range()
         if self.white_is_zero:
             black, white = white, black
         bands = [self._scaled(band, black, white) for band in np.moveaxis(colors, 2, 0)]

@@ -85,6 +85,7 @@ class Tiff:
             is_premultiplied=bool(alpha and extras[alpha] == PREMULTIPLIED),
             white_is_zero=page.tags.valueof("PhotometricInterpretation") == WHITE_IS_ZERO,
             no_data=no_data,
+            has_other_bands=bands.shape[2] > min(3, alpha or 3) + bool(alpha),
         )
 
     def _bands(self) -> np.ndarray:
