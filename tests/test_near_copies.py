@@ -178,6 +178,13 @@ def with_band(seed):
     return tiff(bands, photometric="rgb", extrasamples=["unspecified"])
 
 
+def label(text, ink, paper, *how):
+    image = Image.new("RGB", (200, 120), paper)
+    lines = "\n".join([*(f"Shelf {n}, box {n * 917}" for n in range(6)), text])
+    ImageDraw.Draw(image).text((10, 5), lines, ink, ImageFont.load_default(11))
+    return saved(image, *how)
+
+
 def mask(left):
     return saved(marked(Image.new("L", (200, 200)), (left, 50, left + 20, 70), 1), "PNG")
 
@@ -192,6 +199,8 @@ HIDDEN = {
     "a dot on a coarse icon": (saved(ICON, "PNG"), saved(DOTTED, quality=50)),
     "a dot on a shrunk icon": (saved(ICON, "PNG"), saved(DOTTED.resize((19, 19)), "PNG")),
     "a stain on a shrunk photo": (saved(PHOTO), saved(STAINED.resize((120, 90)), quality=70)),
+    "a sign in pale ink": [label(text, "#999", "white", "JPEG", 50) for text in ("2.75", "2,75")],
+    "a sign in red on green": [label(text, "red", "#00a000", "PNG") for text in ("2.75", "2,75")],
     "a tile's level": (tiff(TILE + 3000), tiff(TILE + 9000)),
     "a tile's gain": (tiff(TILE * 4), tiff(TILE * 16)),
     "a shrunk tile's level": (tiff(TILE + 3000), tiff(cv2.resize(TILE, (200, 150)) + 9000)),
@@ -202,6 +211,7 @@ HIDDEN = {
 SAME = {
     "a coarse icon": (saved(ICON, "PNG"), saved(ICON.rotate(90), quality=50)),
     "a tile": (tiff(TILE + 3000), saved(Image.fromarray(np.rot90(TILE + 3000)), "PNG")),
+    "a red product": (saved(disc(50, "red"), "PNG"), saved(disc(50, "red"), quality=75)),
     "a deep photo": (tiff(np.asarray(PHOTO, np.uint16) * 257), saved(PHOTO)),
     "a logo": (logo("North"), logo("North", 100)),
 }

@@ -8,6 +8,7 @@ from PIL import Image, JpegImagePlugin
 
 # Differences are in levels of 255, after a blur that removes grain and keeps a stroke of text.
 GRAIN = 4.0  # Rounding, a sensor's noise, and the traces of a careful earlier save.
+ROUNDING = 1  # Two decoders of one file differ by this much.
 GRAIN_SHARE = 0.125  # But no more than this of the contrast: a mask may hold only 0 and 1.
 TINT = 0.5  # Over a wide area errors cancel, and only this share of any allowance holds.
 # Each kernel draws an edge its own way, so resizing errs by a share of the contrast nearby.
@@ -19,6 +20,10 @@ UNKNOWN_STEP = 16.0  # WebP, AVIF and HEIC are taken to be like a JPEG of qualit
 # The errors of both swing from pixel to pixel, and a stain does not. After a blur of this many
 # pixels, only this share of their allowance holds.
 STAIN_BLUR, STAIN = 2.5, 0.3
+PEAK = 11  # The largest of their errors is within this many times the usual one.
+# At 0 and 255 errors are cut off on one side, so they do not cancel, and those of color leak into
+# brightness by this share.
+UNCLIPPED, COLOR_LEAK = ((1, 1, 1), (254, 254, 254)), 0.45
 # In a faint picture every difference is small, so their sum is held to a share of its variance.
 UNEXPLAINED = 0.03
 
@@ -51,27 +56,41 @@ def excess(first: np.ndarray, second: np.ndarray, steps: np.ndarray, *, resized:
     )
     light_a, light_b = (_blurred(cv2.extractChannel(planes, 0)) for planes in (a, b))
     change, light = cv2.absdiff(light_a, light_b), (light_a + light_b) / 2
+    is_clipped = ~(cv2.inRange(first, *UNCLIPPED) & cv2.inRange(second, *UNCLIPPED)) > 0
+    if steps.any():
+        leak = cv2.transform(cv2.absdiff(a, b), np.array([[0, COLOR_LEAK, COLOR_LEAK]]))
+        change = np.maximum(0, change - _blurred(leak * is_clipped))
     grain = min(GRAIN, GRAIN_SHARE * float(max(np.ptp(first), np.ptp(second), 1)))
-    faults = _quantizing(steps[0], _contrast(light, 9))
+    contrast = _contrast(light, 9)
+    faults = _quantizing(steps[0], contrast)
     if resized:
         faults += RESIZING * _contrast(light, 5)
-    allowed = grain + faults
-    if (local := float((change / allowed).max())) > 1:
+    if (local := float((change / _in_use(grain + faults, change, contrast)).max())) > 1:
         return local
-    drift, faults = (
-        cv2.GaussianBlur(plane, (0, 0), STAIN_BLUR, borderType=cv2.BORDER_REFLECT)
-        for plane in (light_a - light_b, faults)
+    drift = _widely_blurred(np.copysign(change, light_a - light_b))
+    stain = np.abs(drift) / (
+        TINT * GRAIN + _widely_blurred(np.where(is_clipped, 1, STAIN) * faults)
     )
-    stain = (np.abs(drift) / (TINT * GRAIN + STAIN * faults)).max()
     overall = np.square(change).mean() / (UNEXPLAINED * light.var() + 0.1 + (steps[0] / 16) ** 2)
 
     a, b = _blurred(_shrunk(a, 2)), _blurred(_shrunk(b, 2))
-    widely = _shrunk(_shrunk(allowed, 2), 16)
-    contrast = _contrast((a + b) / 2, 7)[..., 1:]
+    widely = _shrunk(_shrunk(grain + faults, 2), 16)
+    change, contrast = np.abs(a - b)[..., 1:], _contrast((a + b) / 2, 7)[..., 1:]
     allowed = GRAIN + _quantizing(steps[1], contrast) + COLOR_RESIZING * contrast
-    color = (np.abs(a - b)[..., 1:] / allowed).max()
-    tint = (np.abs(_shrunk(a - b, 16)) / (TINT * np.dstack([widely, _shrunk(allowed, 16)]))).max()
-    return float(max(overall, color, tint, stain, local))
+    color = change / _in_use(allowed, change, contrast)
+    tint = np.abs(_shrunk(a - b, 16)) / (TINT * np.dstack([widely, _shrunk(allowed, 16)]))
+    return float(max(overall, color.max(), tint.max(), stain.max(), local))
+
+
+def _in_use(allowed: np.ndarray, change: np.ndarray, contrast: np.ndarray) -> np.ndarray:
+    """Saving and resizing err at every detail. If most agree better, so must the rest."""
+    usual = np.vdot(contrast * change, change) / (np.vdot(contrast * allowed, allowed) + 1e-6)
+    return np.minimum(allowed, ROUNDING + PEAK * float(usual) ** 0.5 * allowed)
+
+
+def _widely_blurred(plane: np.ndarray) -> np.ndarray:
+    plane = plane.astype(np.float32)
+    return cv2.GaussianBlur(plane, (0, 0), STAIN_BLUR, borderType=cv2.BORDER_REFLECT)
 
 
 def _quantizing(step: float, contrast: np.ndarray) -> np.ndarray:

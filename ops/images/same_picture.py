@@ -17,14 +17,13 @@ from covey.ops.images.alignment import (
     rough_window,
     turned,
 )
-from covey.ops.images.differences import excess, is_jpeg, quantizer_steps, saved_like
+from covey.ops.images.differences import ROUNDING, excess, is_jpeg, quantizer_steps, saved_like
 
 MOST_PIXELS = 4_000_000  # A larger picture is compared at this size, to bound time and memory.
 LEAST_TO_ALIGN = 32  # In fewer pixels a side, a little zoom turns one digit into another.
 # In a tiny picture a few pixels are the content, and shrinking or coarse saving can wipe them out.
 TINY_PIXELS, LEAST_RESIZED_PIXELS = 48**2, 32**2
 FINE_STEP = 4  # A JPEG of quality 85.
-ROUNDING = 1  # In levels of 255, between two decoders of one file.
 ALIGNING_PIXELS = 400**2  # A fiftieth of a pixel at this size is exact enough at any.
 # Most pairs differ at a glance, which spares decoding them whole. It allows twice the difference.
 GLANCE_PIXELS, GLANCE_EXCESS = 128**2, 2
