@@ -1,5 +1,6 @@
 """Settings from a YAML or JSON file."""
 
+import codecs
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,9 @@ from covey.ops.errors import InputError, first_line
 from covey.ops.settings import refuse_unknown
 
 MERGE_TAG = "tag:yaml.org,2002:merge"
+TEXT_TAG = "tag:yaml.org,2002:str"
+NOT_TEXT_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("int", "float", "timestamp")}
+NAMING = ("source", "labels")  # YAML would make 202401 of the folder 2024_01, and 7 of 007.
 
 
 class _Loader(yaml.SafeLoader):
@@ -16,11 +20,13 @@ class _Loader(yaml.SafeLoader):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
-        for key, _ in node.value:
+        for key, value in node.value:
             if isinstance(key, yaml.ScalarNode) and key.tag != MERGE_TAG:
                 if (name := _setting_name(key.value)) in seen:
                     raise InputError(f"{name} is given again on line {key.start_mark.line + 1}")
                 seen.add(name)
+                if name in NAMING and value.tag in NOT_TEXT_TAGS:
+                    value.tag = TEXT_TAG
         values = super().construct_mapping(node, deep)
         return {_setting_name(str(key)): value for key, value in values.items()}
 
@@ -28,10 +34,10 @@ class _Loader(yaml.SafeLoader):
 def read_config(path: str | Path) -> dict[str, Any]:
     """A relative source starts at the file's folder."""
     try:
-        contents = Path(path).read_bytes()
+        contents = Path(path).read_bytes().removeprefix(codecs.BOM_UTF8)
         is_json = contents.lstrip().startswith(b"{")  # Which YAML reads, unless tabs indent it.
         values = yaml.load(contents.expandtabs() if is_json else contents, _Loader) or {}
-    except (OSError, yaml.YAMLError, InputError) as error:
+    except (OSError, ValueError, yaml.YAMLError, InputError) as error:
         raise InputError(
             f"Cannot read the config file {path} ({_cause(error)}). Correct it."
         ) from error

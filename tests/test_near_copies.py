@@ -124,7 +124,7 @@ def test_pages_that_differ_in_one_sign_are_no_copies(folder, kind, quality):
 
 def test_a_thumbnail_that_fits_two_pages_is_a_copy_of_neither(folder):
     files = {f"{total}.png": saved(receipt(total), "PNG") for total in ("138.50", "188.50")}
-    files["small.png"] = saved(receipt("188.50").resize((90, 120)), "PNG")
+    files["small.jpg"] = saved(receipt("188.50").resize((90, 120)), quality=75)
 
     assert copies_in(folder(files))[0] == {}
 

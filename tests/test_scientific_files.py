@@ -157,6 +157,19 @@ def test_a_fourth_band_is_alpha_only_if_the_file_says_so(kind, top):
     assert_shows(shown(untagged), scene())
 
 
+@pytest.mark.parametrize("kind, top", [("uint8", 255), ("uint16", 65535)])
+def test_infrared_that_is_marked_as_alpha_hides_nothing(kind, top):
+    bands = (top * scene(4) * (1, 1, 1, 0.7)).astype(kind)
+
+    assert_shows(shown(tiff(bands, photometric="rgb", extrasamples=["unassalpha"])), scene())
+
+
+def test_a_deep_color_ppm_that_uses_little_of_its_range():
+    values = (2000 + 700 * scene()).astype(">u2")
+
+    assert_shows(shown(b"P6 %d %d 65535\n" % (WIDTH, HEIGHT) + values.tobytes()), scene())
+
+
 @pytest.mark.parametrize(
     "options",
     [

@@ -60,6 +60,7 @@ def test_a_table_that_cannot_be_read_names_the_cause(tmp_path, name, contents, c
         b"\xef\xbb\xbf# Mine\r\n\r\nK: '7'\r\nKeep-Color: yes\r\n",
         "n_clusters: 7\nkeep_color: true\n".encode("utf-16"),
         b'{\n\t"n_clusters": 7,\n\t"keep_color": true\n}',
+        b'\xef\xbb\xbf{\n\t"n_clusters": 7,\n\t"keep_color": true\n}',
     ],
 )
 def test_a_config_reads_the_same_however_it_was_saved(tmp_path, contents):
@@ -68,6 +69,14 @@ def test_a_config_reads_the_same_however_it_was_saved(tmp_path, contents):
     settings = validated({"source": "x", **read_config(tmp_path / "config")})
 
     assert (settings.n_clusters, settings.keep_color) == (7, True)
+
+
+@pytest.mark.parametrize("name", ["2024_01", "007", "1.10", "2024-13-01"])
+def test_a_name_that_looks_like_a_number_or_a_date_is_kept_as_written(tmp_path, name):
+    (tmp_path / name).mkdir()
+    (tmp_path / "c.yaml").write_text(f"source: {name}\nlabels: {name}")
+
+    assert read_config(tmp_path / "c.yaml") == {"source": str(tmp_path / name), "labels": name}
 
 
 def test_case_and_spaces_are_forgiven_in_choices(tmp_path):

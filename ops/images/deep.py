@@ -3,10 +3,10 @@
 import math
 import struct
 from contextlib import suppress
-from typing import IO
+from typing import IO, cast
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageFile
 
 from covey.ops.images.samples import Samples
 
@@ -21,6 +21,9 @@ def is_deep(image: Image.Image, file: IO[bytes]) -> bool:
     if image.format == "PNG":
         file.seek(PNG_DEPTH_AT)
         return file.read(1) == b"\x10"
+    if image.format == "PPM":  # The tile ends with the largest value, unless that is 255.
+        settings = cast(ImageFile.ImageFile, image).tile[0].args
+        return isinstance(settings, tuple) and settings[-1] > 255
     if image.format == "JPEG2000" and image.mode != "CMYK":
         file.seek(0)
         header = file.read(JPEG2000_HEADER_BYTES)
@@ -45,10 +48,14 @@ class DeepImage:
         return 1
 
     def samples(self) -> Samples:
+        import cv2
         import imagecodecs
 
-        if self._image.format not in ("PNG", "JPEG2000"):
+        if self._image.format not in ("PNG", "JPEG2000") and self._image.mode != "RGB":
             return Samples.of(np.asarray(self._image))
         self._file.seek(0)
+        if self._image.format == "PPM":
+            data = np.frombuffer(self._file.read(), np.uint8)
+            return Samples.of(np.asarray(cv2.imdecode(data, cv2.IMREAD_UNCHANGED))[..., ::-1])
         read = imagecodecs.png_decode if self._image.format == "PNG" else imagecodecs.jpeg2k_decode
         return Samples.of(read(self._file.read()))

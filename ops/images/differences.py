@@ -20,7 +20,7 @@ UNKNOWN_STEP = 16.0  # WebP, AVIF and HEIC are taken to be like a JPEG of qualit
 # The errors of both swing from pixel to pixel, and a stain does not. After a blur of this many
 # pixels, only this share of their allowance holds.
 STAIN_BLUR, STAIN = 2.5, 0.3
-PEAK = 11  # The largest of their errors is within this many times the usual one.
+PEAK = 11  # The largest error of saving is within this many times the usual one.
 # At 0 and 255 errors are cut off on one side, so they do not cancel, and those of color leak into
 # brightness by this share.
 UNCLIPPED, COLOR_LEAK = ((1, 1, 1), (254, 254, 254)), 0.45
@@ -49,14 +49,24 @@ def saved_like(pixels: np.ndarray, jpeg: bytes) -> np.ndarray:
     return np.asarray(Image.open(file).convert("RGB"))
 
 
-def excess(first: np.ndarray, second: np.ndarray, steps: np.ndarray, *, resized: bool) -> float:
-    """The largest difference, as a share of its allowance. Above 1 is other content."""
+def excess(
+    first: np.ndarray,
+    second: np.ndarray,
+    steps: np.ndarray,
+    *,
+    resized: bool,
+    in_place: bool = False,
+) -> float:
+    """The largest difference, as a share of its allowance. Above 1 is other content.
+
+    `in_place` says that neither was turned or resized, so that no detail has errors of its own.
+    """
     a, b = (
         cv2.cvtColor(pixels.astype(np.float32), cv2.COLOR_RGB2YCrCb) for pixels in (first, second)
     )
     light_a, light_b = (_blurred(cv2.extractChannel(planes, 0)) for planes in (a, b))
     change, light = cv2.absdiff(light_a, light_b), (light_a + light_b) / 2
-    is_clipped = ~(cv2.inRange(first, *UNCLIPPED) & cv2.inRange(second, *UNCLIPPED)) > 0
+    is_clipped = np.minimum(cv2.inRange(first, *UNCLIPPED), cv2.inRange(second, *UNCLIPPED)) == 0
     if steps.any():
         leak = cv2.transform(cv2.absdiff(a, b), np.array([[0, COLOR_LEAK, COLOR_LEAK]]))
         change = np.maximum(0, change - _blurred(leak * is_clipped))
@@ -65,7 +75,8 @@ def excess(first: np.ndarray, second: np.ndarray, steps: np.ndarray, *, resized:
     faults = _quantizing(steps[0], contrast)
     if resized:
         faults += RESIZING * _contrast(light, 5)
-    if (local := float((change / _in_use(grain + faults, change, contrast)).max())) > 1:
+    allowed = _in_use(grain + faults, change, contrast) if in_place else grain + faults
+    if (local := float((change / allowed).max())) > 1:
         return local
     drift = _widely_blurred(np.copysign(change, light_a - light_b))
     stain = np.abs(drift) / (
@@ -77,13 +88,13 @@ def excess(first: np.ndarray, second: np.ndarray, steps: np.ndarray, *, resized:
     widely = _shrunk(_shrunk(grain + faults, 2), 16)
     change, contrast = np.abs(a - b)[..., 1:], _contrast((a + b) / 2, 7)[..., 1:]
     allowed = GRAIN + _quantizing(steps[1], contrast) + COLOR_RESIZING * contrast
-    color = change / _in_use(allowed, change, contrast)
+    color = change / (_in_use(allowed, change, contrast) if in_place else allowed)
     tint = np.abs(_shrunk(a - b, 16)) / (TINT * np.dstack([widely, _shrunk(allowed, 16)]))
     return float(max(overall, color.max(), tint.max(), stain.max(), local))
 
 
 def _in_use(allowed: np.ndarray, change: np.ndarray, contrast: np.ndarray) -> np.ndarray:
-    """Saving and resizing err at every detail. If most agree better, so must the rest."""
+    """Saving errs at every detail. If most agree better, so must the rest."""
     usual = np.vdot(contrast * change, change) / (np.vdot(contrast * allowed, allowed) + 1e-6)
     return np.minimum(allowed, ROUNDING + PEAK * float(usual) ** 0.5 * allowed)
 

@@ -57,6 +57,7 @@ class Picture:
     jpeg: bytes | None  # The file, if it is a tiny JPEG.
     is_jpeg: bool
     pixels: Callable[[int], np.ndarray]
+    turn: int = 0
 
     @classmethod
     def of(cls, data: bytes, size: tuple[int, int], pixels: Callable[[int], np.ndarray]) -> Picture:
@@ -74,7 +75,11 @@ class Picture:
         size = self.size[::-1] if turn & 4 else self.size
         outline = turned(self.outline, turn)
         return replace(
-            self, size=size, outline=outline, pixels=lambda n: turned(self.pixels(n), turn)
+            self,
+            size=size,
+            outline=outline,
+            turn=turn,
+            pixels=lambda n: turned(self.pixels(n), turn),
         )
 
 
@@ -222,7 +227,8 @@ class _Overlay:
         shown = np.ceil(self.spans * outer.shape[1::-1] + SLACK * (self.window is not WHOLE))
         size = np.min([self.size, inner.shape[1::-1], shown], axis=0).astype(int)
         pair = _resized(outer, size, self.window), _resized(inner, size, WHOLE)
-        return excess(*pair, self._steps(), resized=resized)
+        in_place = not (resized or self.inner.turn)
+        return excess(*pair, self._steps(), resized=resized, in_place=in_place)
 
     def _steps(self) -> np.ndarray:
         # A file that is shrunk by more than half loses its faults with its pixels.

@@ -14,6 +14,7 @@ SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 WHITE_IS_ZERO, BLACK_IS_ZERO, RGB, PALETTE, YCBCR = 0, 1, 2, 3, 6
 PREMULTIPLIED, ALPHA = 1, 2
 ORIENTATION, NO_DATA = 274, 42113
+LEAST_SOLID = 0.1  # Of what an alpha band shows at all. A measured band seldom is at its peak.
 MOST_BANDS = 16  # In an array that was saved a row a page. Anything wider is a stack of frames.
 
 # They log odd tags in files that are read well. The rest get a reason in their row.
@@ -31,7 +32,7 @@ def suits_pillow(image: Image.Image) -> bool:
     )
     if colors is None:
         return True
-    has_alpha = tags.get(TiffImagePlugin.EXTRASAMPLES) in ((PREMULTIPLIED,), (ALPHA,))
+    has_alpha = tags.get(TiffImagePlugin.EXTRASAMPLES) == (PREMULTIPLIED,)
     description = str(tags.get(TiffImagePlugin.IMAGEDESCRIPTION))
     return (
         max(tags.get(TiffImagePlugin.BITSPERSAMPLE, (1,))) <= 8
@@ -40,6 +41,12 @@ def suits_pillow(image: Image.Image) -> bool:
         and image.info["compression"] != "webp"
         and not (image.width <= MOST_BANDS and description.startswith('{"shape"'))
     )
+
+
+def _has_solid_part(band: np.ndarray) -> bool:
+    """GDAL and tifffile call a fourth band alpha by default, though it is often infrared."""
+    shown = np.count_nonzero(band)
+    return bool(np.count_nonzero(band == np.nanmax(band)) >= LEAST_SOLID * shown)
 
 
 class Tiff:
@@ -70,12 +77,14 @@ class Tiff:
             raise Unreadable(f"a TIFF with colors of an unsupported kind ({kind})")
 
     def samples(self) -> Samples:
-        """The first three bands. Another is alpha only if the file says so."""
+        """The first three bands. Another is alpha only if the file says so, and it looks so."""
         page, bands = self._page, self._bands()
         if page.photometric == PALETTE:
             return Samples((page.colormap.T >> 8).astype(np.uint8)[bands[..., 0]])
         extras = dict(enumerate(page.extrasamples, bands.shape[2] - len(page.extrasamples)))
         alpha = next((band for band in extras if extras[band] in (PREMULTIPLIED, ALPHA)), None)
+        if alpha and extras[alpha] == ALPHA and not _has_solid_part(bands[..., alpha]):
+            alpha = None
         no_data = None
         with suppress(ValueError):
             no_data = float(str(page.tags.valueof(NO_DATA)).replace(",", "."))
