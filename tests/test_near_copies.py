@@ -195,6 +195,7 @@ STAINED = Image.fromarray(
     np.asarray(PHOTO) - np.pad(np.full((24, 24, 3), 9, "u1"), [(78,), (108,), (0,)])
 )
 DOTTED = marked(ICON, (12, 12, 14, 14), tuple(np.add(ICON.getpixel((13, 13)), (40, -20, 0))))
+BRIGHT = saved(PHOTO.point(lambda level: level * 2 - 100), quality=75)
 HIDDEN = {
     "a dot on a coarse icon": (saved(ICON, "PNG"), saved(DOTTED, quality=50)),
     "a dot on a shrunk icon": (saved(ICON, "PNG"), saved(DOTTED.resize((19, 19)), "PNG")),
@@ -212,6 +213,7 @@ SAME = {
     "a coarse icon": (saved(ICON, "PNG"), saved(ICON.rotate(90), quality=50)),
     "a tile": (tiff(TILE + 3000), saved(Image.fromarray(np.rot90(TILE + 3000)), "PNG")),
     "a red product": (saved(disc(50, "red"), "PNG"), saved(disc(50, "red"), quality=75)),
+    "saved the same way again": (BRIGHT, saved(decode(BRIGHT, 999), quality=75)),
     "a deep photo": (tiff(np.asarray(PHOTO, np.uint16) * 257), saved(PHOTO)),
     "a logo": (logo("North"), logo("North", 100)),
 }

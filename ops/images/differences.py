@@ -71,11 +71,12 @@ def excess(
         leak = cv2.transform(cv2.absdiff(a, b), np.array([[0, COLOR_LEAK, COLOR_LEAK]]))
         change = np.maximum(0, change - _blurred(leak * is_clipped))
     grain = min(GRAIN, GRAIN_SHARE * float(max(np.ptp(first), np.ptp(second), 1)))
+    least = GRAIN if steps.any() else ROUNDING  # Saving the same way again changes a few blocks.
     contrast = _contrast(light, 9)
     faults = _quantizing(steps[0], contrast)
     if resized:
         faults += RESIZING * _contrast(light, 5)
-    allowed = _in_use(grain + faults, change, contrast) if in_place else grain + faults
+    allowed = _in_use(grain + faults, change, contrast, least) if in_place else grain + faults
     if (local := float((change / allowed).max())) > 1:
         return local
     drift = _widely_blurred(np.copysign(change, light_a - light_b))
@@ -88,15 +89,17 @@ def excess(
     widely = _shrunk(_shrunk(grain + faults, 2), 16)
     change, contrast = np.abs(a - b)[..., 1:], _contrast((a + b) / 2, 7)[..., 1:]
     allowed = GRAIN + _quantizing(steps[1], contrast) + COLOR_RESIZING * contrast
-    color = change / (_in_use(allowed, change, contrast) if in_place else allowed)
+    color = change / (_in_use(allowed, change, contrast, least) if in_place else allowed)
     tint = np.abs(_shrunk(a - b, 16)) / (TINT * np.dstack([widely, _shrunk(allowed, 16)]))
     return float(max(overall, color.max(), tint.max(), stain.max(), local))
 
 
-def _in_use(allowed: np.ndarray, change: np.ndarray, contrast: np.ndarray) -> np.ndarray:
+def _in_use(
+    allowed: np.ndarray, change: np.ndarray, contrast: np.ndarray, least: float
+) -> np.ndarray:
     """Saving errs at every detail. If most agree better, so must the rest."""
     usual = np.vdot(contrast * change, change) / (np.vdot(contrast * allowed, allowed) + 1e-6)
-    return np.minimum(allowed, ROUNDING + PEAK * float(usual) ** 0.5 * allowed)
+    return np.minimum(allowed, least + PEAK * float(usual) ** 0.5 * allowed)
 
 
 def _widely_blurred(plane: np.ndarray) -> np.ndarray:
