@@ -63,11 +63,14 @@ def announce(collection: Collection, instance: dg.DagsterInstance) -> None:
     )
 
 
-def drop_old_records(collection: Collection, instance: dg.DagsterInstance) -> None:
-    """Pruned versions' models, and all pictures but MLflow's report of today's images."""
+def drop_pictures_in_dagster(collection: Collection, instance: dg.DagsterInstance) -> None:
     rewrite_events(
         instance, collection.name, "data:image/jpeg", lambda text: JPEG_IMAGE.sub("Pruned.", text)
     )
+
+
+def drop_old_records(collection: Collection) -> None:
+    """MLflow's: pruned versions' models, and all pictures but the report of today's images."""
     with plain_errors():
         drop_models_of_lost_versions(collection)
         client, images = connect(), collection.require_published().stages["images"]

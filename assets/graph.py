@@ -52,8 +52,10 @@ def images(step: Step, answers: Snapshot) -> Images:
 @asset("pytorch")
 def encoder(step: Step, answers: Snapshot, images: Images) -> Network:
     """The network that turns an image into a vector: pretrained, or trained on the collection."""
-    from covey.ops.stages.encoder import choose_encoder
+    from covey.ops.stages.encoder import choose_encoder, no_encoder
 
+    if images.source.holds_vectors:  # Then no setting has an effect here, so none is recorded.
+        return no_encoder(step.store, images, step.run.settings)
     settings = step.settings(EncoderSettings)
     return choose_encoder(step.store, answers, images, settings, retrain=step.run.retrain)
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import dagster as dg
 from pydantic import PrivateAttr
 
+from covey.assets.partitions import collections
 from covey.ops.errors import InputError
 from covey.ops.stages import handles
 from covey.ops.stages.handles import Handle, Origin, Snapshot
@@ -46,9 +47,9 @@ class StoreIOManager(dg.ConfigurableIOManager):
         collection, kind = Collection(context.asset_partition_key), getattr(handles, wanted[RECORD])
         own = self._recent.get((context.step_context.run_id, context.asset_key))
         own = _in_own_runs(context) if own is None else own
-        if kind is Snapshot:
-            return _snapshot(collection, own)
         try:
+            if kind is Snapshot:
+                return _snapshot(collection, own)
             record = _record(context, collection, own)
             handle = kind.at(collection, record["fingerprint"])
         except (InputError, Damaged) as error:
@@ -113,12 +114,13 @@ def _tables(context: dg.InputContext) -> pd.DataFrame:
     """An asset that is not partitioned by collection gets them all, with a `collection` column."""
     import pandas as pd
 
-    if context.has_partition_key and len(context.asset_partition_keys) == 1:
+    # Its own partitions: those of the run may be another asset's.
+    is_by_collection = context.step_context.entity_partitions_def == collections
+    if is_by_collection and len(context.asset_partition_keys) == 1:
         return _table(context, Collection(context.asset_partition_key))
     published = filter(lambda one: one.published, map(Collection, context.asset_partition_keys))
-    return pd.concat(
-        [_table(context, one).assign(collection=one.name) for one in published], ignore_index=True
-    )
+    tables = [_table(context, one).assign(collection=one.name) for one in published]
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["collection"])
 
 
 def _table(context: dg.InputContext, collection: Collection) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """One run's hold on its collection: its lock, its settings, its MLflow run, and how it ends."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -43,7 +43,7 @@ class CollectionRun:
     allow_shrink: bool
     error: BaseException | None = None
     _before_publishing: tuple[int | None, Settings | None] | None = None
-    _overruled: set[str] = field(default_factory=set)
+    _warnings: set[str] = field(default_factory=set)
 
     @classmethod
     @contextmanager
@@ -58,12 +58,16 @@ class CollectionRun:
         if PARTITION_TAG not in dagster_run.tags:
             raise InputError("Choose one partition, or add one: its key is the collection's name.")
         collection, outer_error = Collection(dagster_run.tags[PARTITION_TAG]), sys.exception()
-        with sole_use(collection, log.warning), claimed(instance, collection, dagster_run.run_id):
+        with (
+            _cancelled_if_interrupted(instance, dagster_run),
+            sole_use(collection, log.warning),
+            claimed(instance, collection, dagster_run.run_id),
+        ):
             migrate()
             settings = _settings_of(instance, dagster_run, collection, changes, log)
             if DEFAULT_NAME_TAG in dagster_run.tags:  # Another run may have taken it meanwhile.
                 refuse_other_source(collection, settings.source)
-            if collection.settings and not dagster_run.job_name.endswith("place"):
+            if collection.settings and _selects_clusters(dagster_run):
                 with collection.changing_state() as state:
                     state.schedule_from = now()  # Even if the run fails: no storm of retries.
             tracking = Tracking(collection.name, dagster_run.run_id, dagster_run.job_name)
@@ -94,17 +98,33 @@ class CollectionRun:
     def follows_held_back(self) -> bool:
         return FOLLOWS_TAG in self.dagster_run.tags
 
+    @property
+    def _left_to_others(self) -> set[str]:
+        """`covey schedule` does not wait for runs, so what it has set meanwhile must stand."""
+        return {"schedule", "watch"} - self.changes.keys()
+
     def settings_after(self, used: Mapping[str, Any]) -> Settings:
         """The run's settings, overruled by those that earlier stages `used`."""
         own = flattened(self.settings.model_dump())
-        for name in (flattened(self.changes).keys() & used) - self._overruled:
+        for name in flattened(self.changes).keys() & used:
             if own.get(name, {}) != used[name]:
-                self._overruled.add(name)
-                self.log.warning(
+                self._warn(
                     f"{name} has no effect on the assets selected: their inputs were made with "
                     f"{name}={used[name]}. Select the asset that reads it too."
                 )
         return self.settings.updated(used)
+
+    def warn_if_not_stored(self, names: Iterable[str], reason: str) -> None:
+        """For those of `names` to which this run was asked to give another value."""
+        if stored := self.collection.settings:
+            for name in sorted(self.changes.keys() & names):
+                if getattr(self.settings, name) != getattr(stored, name):
+                    self._warn(f"{name} is not stored: {reason}.")
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.add(text)
+            self.log.warning(text)
 
     @contextmanager
     def publishing(self, used: Mapping[str, Any]) -> Iterator[Settings]:
@@ -114,11 +134,9 @@ class CollectionRun:
             self.stop_if_cancelled()
             stored, settings = collection.settings, self.settings_after(used)
             if stored:
-                # `covey schedule` does not wait for runs, so what it has set since must stand.
-                settings = settings.updated(
-                    stored.model_dump(include={"schedule", "watch"} - set(self.changes))
-                )
+                settings = settings.updated(stored.model_dump(include=self._left_to_others))
                 if "method" not in used:  # A placement, which no setting but its source shapes.
+                    self.warn_if_not_stored(SHAPING_NAMES, "it has no effect on a placement")
                     shaping = stored.model_dump(include=SHAPING_NAMES)
                     settings = settings.model_copy(update=shaping)
             self._before_publishing = collection.state.published, stored
@@ -130,24 +148,25 @@ class CollectionRun:
 
     def stop_if_cancelled(self) -> None:
         """The signal that cancels a run can be late, or lost."""
-        if self._status() in CANCELLED:
+        if _is_cancelled(self.instance, self.dagster_run):
             raise dg.DagsterExecutionInterruptedError
-
-    def _status(self) -> dg.DagsterRunStatus | None:
-        run = self.instance.get_run_by_id(self.dagster_run.run_id)
-        return run.status if run else None
 
     def _end(self, late_error: BaseException | None) -> None:
         error = late_error if isinstance(late_error, INTERRUPTIONS) else self.error or late_error
-        if error is None:
+        cause = first_line(error) if error else self._step_failure()
+        if cause is None:
             self.tracking.close("FINISHED")
-        elif not isinstance(error, INTERRUPTIONS) and self._status() not in CANCELLED:
-            self.tracking.close("FAILED", first_line(error))
-        else:
-            if self._status() not in CANCELLED:  # Or Dagster takes Ctrl-C for a failure.
-                self.instance.report_run_canceling(self.dagster_run)
+        elif isinstance(error, INTERRUPTIONS) or _is_cancelled(self.instance, self.dagster_run):
+            _cancel(self.instance, self.dagster_run)
             self._withdraw()
             self.tracking.close("KILLED", "It was cancelled.")
+        else:
+            self.tracking.close("FAILED", cause)
+
+    def _step_failure(self) -> str | None:
+        """One that no asset here saw: in loading an input, or in another process of the run."""
+        failures = self.instance.all_logs(self.dagster_run.run_id, dg.DagsterEventType.STEP_FAILURE)
+        return f"{failures[0].step_key} failed." if failures else None
 
     def _withdraw(self) -> None:
         """A run can be cancelled after it has published, while it draws its report."""
@@ -155,9 +174,37 @@ class CollectionRun:
         from covey.assets.registry import drop_models_of_lost_versions
         from covey.ops.curation.upkeep import withdraw
 
-        if self._before_publishing and withdraw(self.collection, *self._before_publishing):
+        before = self._before_publishing
+        if before and withdraw(self.collection, *before, kept=self._left_to_others):
             announce(self.collection, self.instance)
             drop_models_of_lost_versions(self.collection)
+
+
+def _is_cancelled(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
+    now = instance.get_run_by_id(run.run_id)
+    return now is not None and now.status in CANCELLED
+
+
+def _cancel(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
+    """Or Dagster takes Ctrl-C for a failure."""
+    if not _is_cancelled(instance, run):
+        instance.report_run_canceling(run)
+
+
+@contextmanager
+def _cancelled_if_interrupted(instance: dg.DagsterInstance, run: dg.DagsterRun) -> Iterator[None]:
+    """Before any step too, as while the run waits for its turn."""
+    try:
+        yield
+    except INTERRUPTIONS:
+        _cancel(instance, run)
+        raise
+
+
+def _selects_clusters(run: dg.DagsterRun) -> bool:
+    if run.asset_selection:
+        return any(key.path[-1] == "clusters" for key in run.asset_selection)
+    return not run.job_name.endswith("place")
 
 
 def _settings_of(
@@ -181,7 +228,7 @@ def _settings_of(
     settings = updated_settings(base, changes)
     recorded = EngineEventData({"settings": settings.model_dump()})
     instance.report_engine_event(SETTINGS_MESSAGE, run, recorded)
-    for warning in idle_settings(settings, changes):
+    for warning in idle_settings(settings, changes) if changes else ():  # It opens the source.
         log.warning(warning)
     return settings
 

@@ -59,6 +59,8 @@ class Step:
     ) -> dg.MaterializeResult[Result]:
         self.run.stop_if_cancelled()
         Origin.behind(self.inputs)  # Refuses inputs that do not belong together.
+        if not self.selects("assignments"):
+            self.run.warn_if_not_stored(self.run.changes, "this run does not select assignments")
         tracking, started = self.run.tracking, time.perf_counter()
         mlflow_run = tracking.start_stage(self.name)
         self._made_by = {

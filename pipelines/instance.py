@@ -1,6 +1,7 @@
 """The one Dagster instance that the CLI, the Python API and the UI share."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -56,4 +57,16 @@ def open_instance() -> dg.DagsterInstance:
         }
     # Two processes that create its databases together can crash each other.
     with lock("dagster"):
-        return dg.DagsterInstance.local_temp(str(path), overrides)
+        instance = dg.DagsterInstance.local_temp(str(path), overrides)
+    if path.is_relative_to(home()):
+        _share_databases(path)
+    return instance
+
+
+def _share_databases(path: Path) -> None:
+    """SQLite lets only a file's maker write to it, whatever the umask allows the group."""
+    usual_mode = (path / "dagster.yaml").stat().st_mode
+    for database in path.rglob("*.db"):
+        with suppress(OSError):  # It may be another user's.
+            if database.stat().st_mode != usual_mode:
+                database.chmod(usual_mode)

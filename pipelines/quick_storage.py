@@ -1,7 +1,8 @@
 """Dagster's SQLite event log, with its connections kept open for the length of a command."""
 
+import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 import sqlalchemy as sql
@@ -46,6 +47,8 @@ class QuickEventLog(SqliteEventLogStorage):
                 self.dispose()
             with super().run_connection(shard):  # Creates its tables.
                 pass
+            with suppress(OSError):  # For a group that shares the home. It may be another user's.
+                shutil.copymode(self.path_for_shard(INDEX), self.path_for_shard(shard))
             address, options = self.conn_string_for_shard(shard), {"timeout": BUSY_SECONDS}
             self._engines[shard] = engine = sql.create_engine(address, connect_args=options)
             # With a write-ahead log, a power cut then loses the last events but harms no others.

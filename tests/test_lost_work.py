@@ -164,7 +164,7 @@ def test_every_file_in_a_home_is_as_open_as_the_umask_says(bare_home, encoder, t
         os.umask(usual)
 
     assert list(bare_home.rglob("*.safetensors"))
-    assert [path for path in bare_home.rglob("*") if ~path.stat().st_mode & 0o044] == []
+    assert [path for path in bare_home.rglob("*") if ~path.stat().st_mode & 0o064] == []
 
 
 def test_images_that_are_unknown_count_as_wrong(home, tmp_path):

@@ -8,6 +8,7 @@ from pathlib import Path
 import dagster as dg
 
 import covey
+from covey.pipelines.definitions import collections, defs
 from covey.pipelines.instance import dagster_home, open_instance
 from tests.samples import vector_table, write_vectors
 
@@ -40,3 +41,24 @@ def test_covey_runs_under_a_prefix_beside_a_teams_own_assets(home, tmp_path, mon
     assert sizes() == [50]
     with open_instance() as instance:
         assert dg.AssetKey("assignments") not in instance.get_asset_keys()
+
+
+def test_an_asset_with_no_partitions_gets_a_collection_column_in_any_run(home, tmp_path):
+    covey.run(write_vectors(tmp_path / "v.parquet", vector_table([9, 9])), 2)
+    columns = {}
+
+    @dg.asset
+    def of_all(assignments) -> None:
+        columns["all"] = set(assignments)
+
+    @dg.asset(partitions_def=collections)
+    def of_one(assignments) -> None:
+        columns["one"] = set(assignments)
+
+    team = dg.Definitions.merge(defs, dg.Definitions(assets=[of_all, of_one]))
+    with open_instance() as instance:
+        team.resolve_implicit_global_asset_job_def().execute_in_process(
+            instance=instance, partition_key="v", asset_selection=[of_all.key, of_one.key]
+        )
+
+    assert columns["all"] - columns["one"] == {"collection"}

@@ -1,9 +1,11 @@
 """Everything behind one image's answer."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from covey.ops.curation.answers import Answers
 from covey.ops.curation.corrections import Correction
@@ -48,10 +50,12 @@ def cluster_by_version(collection: Collection, image_id: object) -> dict[int, in
 
 
 def clusters_in(collection: Collection, version: Version, ids: list[str]) -> dict[str, int]:
-    """As published then, for those of `ids` that the version had."""
+    """As published then, for those of `ids` that the version had, unless it is damaged."""
     path = collection.output(version, "assignments").path / "members.parquet"
-    found = pd.read_parquet(path, columns=["cluster"], filters=[("image_id", "in", ids)])
-    return found["cluster"].to_dict()
+    with suppress(OSError, pa.ArrowException):
+        found = pd.read_parquet(path, columns=["cluster"], filters=[("image_id", "in", ids)])
+        return found["cluster"].to_dict()
+    return {}
 
 
 def corrections_of(answers: Answers, image_id: str, cluster: int) -> list[Correction]:

@@ -36,12 +36,17 @@ def rollback(collection: Collection, number: int) -> None:
         state.published = number
 
 
-def withdraw(collection: Collection, published: int | None, settings: Settings | None) -> bool:
-    """Go back to before a cancelled run. Returns whether it had published a version."""
+def withdraw(
+    collection: Collection, published: int | None, settings: Settings | None, kept: set[str]
+) -> bool:
+    """Go back to before a cancelled run, but for the settings in `kept`.
+
+    Returns whether it had published a version.
+    """
     with collection.changing_state() as state:
         current, is_new = collection.settings, state.published != published
         if settings and current:
-            settings = settings.updated(current.model_dump(include={"schedule", "watch"}))
+            settings = settings.updated(current.model_dump(include=kept))
         collection.store_settings(settings)
         if is_new:
             state.versions = [number for number in state.versions if number != state.published]

@@ -70,7 +70,7 @@ def history(answers: Answers) -> Json:
 
 
 def recent_versions(answers: Answers, count: int = MOST_LISTED) -> list[Version]:
-    return list(map(answers.collection.version, answers.collection.state.versions[-count:]))
+    return answers.collection.recent_versions(count)
 
 
 def correction(entry: Correction) -> Json:

@@ -38,9 +38,6 @@ class Ready:
 def choose_encoder(
     store: Store, previous: Snapshot, images: Images, settings: EncoderSettings, *, retrain: bool
 ) -> Network:
-    if images.source.holds_vectors:
-        _require_no_network(settings)
-        return store.once(stand_in, given_vectors(images.table()))
     published = previous.whole(Network)
     recipe = _recipe(settings, with_method=settings.method_trains_network)
     # A trained encoder stays as images come and go, or every vector would be made again.
@@ -55,6 +52,14 @@ def choose_encoder(
     if settings.method_trains_network:
         return store.once(train_by_method, start, images.pictures, settings)
     return start
+
+
+def no_encoder(store: Store, vectors: Images, settings: EncoderSettings) -> Network:
+    if settings.encoder != DINOV2:
+        raise InputError("The source holds vectors, so it takes no encoder. Leave --encoder out.")
+    if settings.on_pixels:
+        raise InputError("The source holds vectors, not pixels. Give --train-on embeddings.")
+    return store.once(stand_in, given_vectors(vectors.table()))
 
 
 @stage(Network, version=2)
@@ -103,13 +108,6 @@ def train_by_method(
     write_json(work.folder / CURVES_FILE, curves | fitted.curves)
     recipe = _recipe(settings, with_method=True)
     return {**start.facts, **_facts(work.folder), "trained_by": settings.method, "recipe": recipe}
-
-
-def _require_no_network(settings: EncoderSettings) -> None:
-    if settings.encoder != DINOV2:
-        raise InputError("The source holds vectors, so it takes no encoder. Leave --encoder out.")
-    if settings.on_pixels:
-        raise InputError("The source holds vectors, not pixels. Give --train-on embeddings.")
 
 
 def _is_last_copy(previous: Snapshot, settings: EncoderSettings) -> bool:

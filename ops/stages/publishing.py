@@ -29,6 +29,10 @@ def publish_clustering(store: Store, candidate: Candidate, settings: Settings) -
             candidate = _with_late_corrections(
                 store, candidate, Answers(store.collection, published)
             )
+            is_same = candidate.fingerprint == published.stages[Candidate.folder]
+            if is_same and settings.shaping() != published.settings.shaping():
+                # Or the next run would take them for a change, and so skip its checks.
+                store.collection.store_version(published.model_copy(update={"settings": settings}))
         return _publish(
             store, candidate, stages, outcome="clustered", model=None, settings=settings
         )

@@ -59,8 +59,9 @@ class Collection:
 
     @classmethod
     def all(cls) -> list[Collection]:
-        found = sorted(home().glob("collections/*/settings.json"))
-        return [cls(path.parent.name) for path in found]
+        """Passing over a folder that covey did not name, such as a file manager's copy."""
+        names = sorted(path.parent.name for path in home().glob("collections/*/settings.json"))
+        return [cls(name) for name in names if re.fullmatch(VALID_NAME, name)]
 
     @classmethod
     def existing(cls, name: str) -> Collection:
@@ -135,10 +136,19 @@ class Collection:
             raise InputError(
                 f"{self.name} has no version {number}. `covey history {self.name}` lists them."
             )
-        return read_record(self.version_path(number), Version)
+        return self._read_version(number)
 
     def versions(self) -> list[Version]:
-        return [read_record(self.version_path(number), Version) for number in self.state.versions]
+        return list(map(self._read_version, self.state.versions))
+
+    def recent_versions(self, count: int) -> list[Version]:
+        """Those that open: damage to the past must not hide the present."""
+        found = []
+        for number in self.state.versions[-count:]:
+            with suppress(Damaged):
+                self.output(version := self._read_version(number), "assignments")
+                found.append(version)
+        return found
 
     @property
     def published(self) -> Version | None:
@@ -176,6 +186,13 @@ class Collection:
             self._store_state(self.state)
             for mark in self.path.glob(f"versions/*{DROPPED}"):
                 mark.unlink()
+
+    def _read_version(self, number: int) -> Version:
+        try:
+            return read_record(self.version_path(number), Version)
+        except Damaged as error:
+            remedy = "Restore it, or roll back to another version and prune with --keep 0."
+            raise Damaged(self.version_path(number), remedy) from error
 
     def _store_state(self, state: State) -> None:
         write_json(self.path / "state.json", state.model_dump())

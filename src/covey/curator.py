@@ -27,7 +27,8 @@ class Curator:
 
     def __init__(self, name: str) -> None:
         self.collection = Collection.existing(name)
-        self.collection.require_published()
+        if self.collection.state.published is None:  # One that is damaged can be rolled back from.
+            self.collection.require_published()
 
     @property
     def settings(self) -> Settings:
@@ -99,13 +100,19 @@ class Curator:
 
     def prune(self, keep: int = 3) -> upkeep.Pruned:
         """Delete old versions, and every picture of an image that the published one lacks."""
-        from covey.assets.announcing import drop_old_records
+        from covey.assets.announcing import announce, drop_old_records, drop_pictures_in_dagster
         from covey.pipelines.instance import open_instance
 
         pruned = upkeep.prune(self.collection, keep)
-        self.refresh()
         with open_instance() as instance:
-            drop_old_records(self.collection, instance)
+            drop_pictures_in_dagster(self.collection, instance)
+            try:
+                announce(self.collection, instance)
+                drop_old_records(self.collection)
+            except Fault as error:
+                raise Fault(
+                    f"MLflow still has old models and pictures, so prune again. {error}"
+                ) from error
         return pruned
 
     def refresh(self) -> None:
