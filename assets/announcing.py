@@ -19,7 +19,7 @@ from covey.assets.mlflow_client import (
 from covey.assets.partitions import COLLECTIONS
 from covey.assets.registry import drop_models_of_lost_versions, update_champion
 from covey.assets.tracking import NOTE, PICTURES_TAG
-from covey.ops.report.page import refresh_report
+from covey.ops.report.page import drop_report, refresh_report
 from covey.ops.stages.handles import Snapshot
 from covey.ops.store.addresses import LOOPBACK, Ports, address
 from covey.ops.store.collection import Collection
@@ -34,7 +34,7 @@ def announce(collection: Collection, instance: dg.DagsterInstance) -> None:
     """After a correction, a rollback, a withdrawal or a prune."""
     now = Snapshot.now(collection)
     if now.version is None:
-        collection.report_path.unlink(missing_ok=True)
+        drop_report(collection)
         return
     refresh_report(collection)
     with plain_errors():

@@ -57,6 +57,12 @@ def refresh_report(collection: Collection) -> None:
         write_report(Answers(collection), partial)
 
 
+def drop_report(collection: Collection) -> None:
+    """With its pictures, for a collection that has no version left to show."""
+    for path in (collection.report_path, collection.path / PICTURES_FILE):
+        path.unlink(missing_ok=True)
+
+
 def report_lock(collection: Collection) -> FileLock:
     """Held from reading the answers to writing the report, so the last written is the newest."""
     return lock(f"{collection.name}.report")
