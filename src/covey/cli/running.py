@@ -33,7 +33,7 @@ def demo_command(out: str | None = None) -> None:
     from covey.ops.stages.start import refuse_other_source
 
     refuse_other_source(Collection("demo"), DIGITS)
-    settings = {"encoder": "simclr", "n_clusters": 10, "keep_orientation": True}
+    settings = {"encoder": "simclr", "epochs": 40, "n_clusters": 10, "keep_orientation": True}
     run_command(out, source=DIGITS, name="demo", labels="label", **settings)
 
 
