@@ -1,6 +1,7 @@
 BIN := .venv/bin
 # uv finds the Python that .python-version names, whatever python3 is, or else downloads it.
 UV := .venv-uv/bin/uv
+INSTALL := $(UV) pip install --quiet --compile-bytecode
 
 .PHONY: setup demo dev test lint benchmarks
 
@@ -13,15 +14,15 @@ $(UV):
 	cp $< $@
 
 .venv/.running: pyproject.toml .venv/.python-version
-	$(UV) pip install --quiet --python .venv --editable .
+	$(INSTALL) --python .venv --editable .
 	touch $@
 
 .venv/.developing: pyproject.toml .venv/.python-version
-	$(UV) pip install --quiet --python .venv --editable '.[dev,ray]'
+	$(INSTALL) --python .venv --editable '.[dev,ray]'
 	touch $@ .venv/.running
 
 .venv-benchmarks/.installed: pyproject.toml .venv-benchmarks/.python-version
-	$(UV) pip install --quiet --python .venv-benchmarks --editable '.[benchmarks,dev]'
+	$(INSTALL) --python .venv-benchmarks --editable '.[benchmarks,dev]'
 	touch $@
 
 setup: .venv/.developing
