@@ -10,6 +10,9 @@ from dagster._core.storage.event_log import SqliteEventLogStorage
 
 INDEX = "index"
 BUSY_SECONDS = 60
+# With a write-ahead log, a power cut then loses the last events but harms no others. That log is
+# emptied when its last connection closes, so here it needs a limit of its own.
+PRAGMAS = "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 128"
 
 
 class QuickEventLog(SqliteEventLogStorage):
@@ -51,7 +54,6 @@ class QuickEventLog(SqliteEventLogStorage):
                 shutil.copymode(self.path_for_shard(INDEX), self.path_for_shard(shard))
             address, options = self.conn_string_for_shard(shard), {"timeout": BUSY_SECONDS}
             self._engines[shard] = engine = sql.create_engine(address, connect_args=options)
-            # With a write-ahead log, a power cut then loses the last events but harms no others.
-            sql.event.listen(engine, "connect", lambda db, _: db.execute("PRAGMA synchronous = 1"))
+            sql.event.listen(engine, "connect", lambda db, _: db.executescript(PRAGMAS))
         with self._engines[shard].begin() as connection:
             yield connection
