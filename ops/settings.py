@@ -24,6 +24,7 @@ from covey.ops.errors import InputError
 from covey.ops.tuning import TUNINGS, Decay, Optimizer
 
 DINOV2 = "vit_small_patch14_dinov2.lvd142m"
+BOTH = "dinov2+siglip2"
 HUB_PREFIXES = ("hf-hub:", "hf_hub:")
 MAX_CLUSTERS = 2000
 TRAINED_ENCODERS = ("simclr", "swav", "sela", "deepcluster", "scratch")

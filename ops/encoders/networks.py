@@ -13,10 +13,11 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from covey.ops.encoders.siglip import SIGLIP, SIGLIP_REPOSITORY, SIGLIP_WEIGHTS
 from covey.ops.encoders.spec import DECODING, WEIGHTS_FILE, EncoderSpec
 from covey.ops.errors import InputError, first_line
-from covey.ops.images.crop import Crop
-from covey.ops.settings import is_on_hub
+from covey.ops.images.crop import WHOLE_PICTURE, Crop
+from covey.ops.settings import BOTH, DINOV2, is_on_hub
 from covey.ops.training.checkpoints import plain_tensors
 
 SMALL_CNN = "covey-small-cnn"
@@ -62,10 +63,41 @@ class Backbone(nn.Module):
         spec = EncoderSpec.load(folder)
         if is_own(spec.architecture):
             network = _own_network(spec.architecture, spec.image_size)
+        elif spec.architecture == BOTH:
+            network = BothEncoders(spec.image_size, pretrained=False)
         else:
             network = _timm_network(spec.architecture, spec.image_size, spec.blueprint)
         network.load_state_dict(load_file(folder / WEIGHTS_FILE))
         return cls(network, spec)
+
+
+class BothEncoders(nn.Module):
+    """DINOv2-S, which tells looks apart, and SigLIP 2, which knows words: a unit vector of each."""
+
+    def __init__(self, image_size: int, *, pretrained: bool) -> None:
+        import timm
+
+        super().__init__()
+        options: dict[str, Any] = {"pretrained": pretrained, "num_classes": 0}
+        source = {"hf_hub_id": SIGLIP_REPOSITORY, "hf_hub_filename": SIGLIP_WEIGHTS}
+        # Each takes the largest side that its patches fill.
+        self.look = timm.create_model(DINOV2, img_size=image_size // 14 * 14, **options)
+        self.meaning = timm.create_model(
+            SIGLIP, img_size=image_size // 16 * 16, pretrained_cfg_overlay=source, **options
+        ).requires_grad_(False)  # Training would cost nine times as much, and lose its words.
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return torch.cat([self._seen(self.look, pixels), self._seen(self.meaning, pixels)], dim=1)
+
+    @staticmethod
+    def _seen(network: Any, pixels: Tensor) -> Tensor:
+        if pixels.shape[-2:] != network.patch_embed.img_size:
+            pixels = F.interpolate(pixels, network.patch_embed.img_size, mode="bicubic")
+        mean, std = (
+            pixels.new_tensor(network.pretrained_cfg[name]).view(-1, 1, 1)
+            for name in ("mean", "std")
+        )
+        return F.normalize(network((pixels - mean) / std).float())
 
 
 class Sobel(nn.Module):
@@ -96,6 +128,11 @@ def pretrained(name: str, image_size: int | None) -> Backbone:
     import timm
 
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    if name == BOTH:
+        assert image_size
+        with _downloading(name):
+            both = BothEncoders(image_size, pretrained=True)
+        return _described(both, name, image_size, crop=WHOLE_PICTURE, mean=(0,) * 3, std=(1,) * 3)
     config, blueprint = _hub_model(name) if is_on_hub(name) else (_registered_model(name), {})
     image_size = image_size or config["input_size"][-1]
     with _downloading(name):

@@ -22,7 +22,7 @@ def cached_encoder(name: str, image_size: int | None, *, quantize: bool) -> Outp
 
         backbone = pretrained(name, image_size)
         # Only matrix products are quantized, which does nothing for a convolutional network.
-        if quantize and isinstance(backbone.network, VisionTransformer):
+        if quantize and any(isinstance(part, VisionTransformer) for part in backbone.modules()):
             from covey.ops.encoders.quantizing import save_in_fewest_bits
 
             return save_in_fewest_bits(backbone, folder)

@@ -1,5 +1,6 @@
 """Cutting a transformer to 8 bits, as far as its vectors survive it."""
 
+import copy
 import logging
 import tempfile
 import warnings
@@ -14,12 +15,14 @@ from onnxruntime.quantization import QuantType, quantize_dynamic
 
 from covey.ops.encoders.networks import Backbone
 from covey.ops.encoders.onnx_network import INPUT, OnnxNetwork
+from covey.ops.encoders.outliers import CHANNELS_APART, tame_outliers
 from covey.ops.encoders.probes import agreement, probe_pictures
 from covey.ops.encoders.spec import ONNX_FILE
 from covey.ops.parallel import in_threads
+from covey.ops.settings import BOTH
 from covey.ops.store.outputs import Facts
 
-# DINOv2-S, whose clusters 8 bits do not harm, has 0.99. ViT-Tiny has 0.94, and SigLIP 0.56.
+# DINOv2-S, whose clusters 8 bits do not harm, has 0.99. Untamed, ViT-Tiny has 0.94 and SigLIP 0.56.
 LEAST_AGREEMENT = 0.98
 
 
@@ -32,10 +35,11 @@ def save_in_fewest_bits(backbone: Backbone, folder: Path) -> Facts:
     with tempfile.TemporaryDirectory(dir=folder) as scratch, _silence():
         whole, cut = Path(scratch, "float32.onnx"), Path(scratch, ONNX_FILE)
         example = (torch.zeros(batch[:1].shape),)
-        torch.onnx.export(
-            backbone, example, whole, input_names=[INPUT], external_data=False, verbose=False
-        )
-        for spared in _layers_to_spare(whole):
+        for network in _forms(backbone, batch):
+            torch.onnx.export(
+                network, example, whole, input_names=[INPUT], external_data=False, verbose=False
+            )
+            spared = [] if network is backbone else _delicate_products(whole)
             quantize_dynamic(
                 whole,
                 cut,
@@ -55,12 +59,28 @@ def save_in_fewest_bits(backbone: Backbone, folder: Path) -> Facts:
     return {}
 
 
-def _layers_to_spare(path: Path) -> Iterator[list[str]]:
-    """None, then each MLP's second: a few of its inputs can be huge, and 8 bits lose the rest."""
-    yield []
+def _forms(backbone: Backbone, batch: torch.Tensor) -> Iterator[Backbone]:
+    if backbone.spec.architecture != BOTH:  # Its SigLIP is known to need taming.
+        yield backbone
+    tame_outliers(tamed := copy.deepcopy(backbone), batch)
+    yield tamed
+
+
+def _delicate_products(path: Path) -> list[str]:
+    """Those with channels set apart, and the first block's, whose errors all the others enlarge."""
     graph = onnx.load(path).graph
-    narrowing = {w.name for w in graph.initializer if len(w.dims) == 2 and w.dims[0] > w.dims[1]}
-    yield [n.name for n in graph.node if n.op_type == "MatMul" and n.input[1] in narrowing]
+    inputs = {weight.name: weight.dims[0] for weight in graph.initializer if weight.dims}
+
+    def is_in_first_block(node: onnx.NodeProto) -> bool:
+        return any(p.key == "namespace" and "blocks.0:" in p.value for p in node.metadata_props)
+
+    return [
+        node.name
+        for node in graph.node
+        if node.op_type == "MatMul"
+        and node.input[1] in inputs
+        and (inputs[node.input[1]] == CHANNELS_APART or is_in_first_block(node))
+    ]
 
 
 @contextmanager

@@ -34,3 +34,4 @@ class Crop(BaseModel, frozen=True):
 
 
 CENTRAL_SQUARE = Crop()
+WHOLE_PICTURE = Crop(mode="squash")
