@@ -71,7 +71,8 @@ class Step:
         }
         if (made := function(self, *inputs)) is None:
             tracking.skip_stage(mlflow_run)
-            return dg.MaterializeResult(value=None, metadata={"skipped": True})
+            link = dg.MetadataValue.url(tracking.url(mlflow_run))
+            return dg.MaterializeResult(value=None, metadata={"skipped": True, "mlflow_run": link})
         made = replace(made, origin=self._origin_of(made))
         facts = {**made.facts, **made.news, "seconds": round(time.perf_counter() - started, 2)}
         tracking.finish_stage(mlflow_run, self.name, made, self.inputs, facts)

@@ -101,7 +101,8 @@ class Group(BaseModel, frozen=True, extra="forbid"):
         kind = cls.model_fields[str(info.field_name)].annotation
         if get_origin(kind) is Literal:
             return as_choice(value, get_args(kind))
-        return as_choice(value, TRAINED_ENCODERS) if info.field_name == "encoder" else value
+        is_encoder = info.field_name == "encoder"
+        return as_choice(value, ("auto", *TRAINED_ENCODERS)) if is_encoder else value
 
     def in_effect(self) -> dict[str, Any]:
         """Those that matter, given the rest. A method's options are under `tuning.METHOD`."""
@@ -155,13 +156,14 @@ class NetworkSettings(Tuned, frozen=True):
     """What the two stages that can train on pixels share."""
 
     encoder: str = Field(
-        DINOV2,
-        description="A timm model name or a folder with a covey encoder; simclr, swav, sela or "
-        "deepcluster to train one; or scratch for a new network that the method trains.",
+        "auto",
+        description="auto is DINOv2-S and SigLIP 2 together. Or a timm model name; a folder with "
+        "a covey encoder; simclr, swav, sela or deepcluster to train one; or scratch for a new "
+        "network that the method trains.",
     )
     preset: Literal["fast", "default", "best"] = Field(
         "default",
-        description="fast embeds smaller images. best embeds larger ones and retrains the network.",
+        description="fast uses DINOv2-S alone. best embeds larger images and retrains it.",
     )
     train_on: Literal["embeddings", "pixels"] = Field(
         "embeddings", description="pixels has the method and the retraining train the network."
@@ -200,7 +202,7 @@ class EncoderSettings(NetworkSettings, ClusterSettings, frozen=True):
         names, training = {"encoder", "train_on"}, dict[str, Any]()
         if not is_local(self.encoder):
             names |= {"image_size"}
-            if "dinov2" in self.encoder and self.image_size is None:
+            if self.encoder == "auto" or ("dinov2" in self.encoder and self.image_size is None):
                 names |= {"preset"}
         if self.encoder in TRAINED_ENCODERS:
             names |= {"start_from"} if self.start_from else {"start_from", "network", "sobel"}

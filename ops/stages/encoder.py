@@ -55,7 +55,7 @@ def choose_encoder(
 
 
 def no_encoder(store: Store, vectors: Images, settings: EncoderSettings) -> Network:
-    if settings.encoder != DINOV2:
+    if settings.encoder not in ("auto", DINOV2):  # Older collections store that default.
         raise InputError("The source holds vectors, so it takes no encoder. Leave --encoder out.")
     if settings.on_pixels:
         raise InputError("The source holds vectors, not pixels. Give --train-on embeddings.")

@@ -77,7 +77,7 @@ def _running(add: AddCommand) -> None:
 
 
 def _encoder_options(command: ArgumentParser, kinds: str) -> None:
-    command.add_argument("--encoder", metavar="E", help=f"{kinds} (default: DINOv2-S)")
+    command.add_argument("--encoder", metavar="E", help=f"{kinds} (default: DINOv2-S and SigLIP 2)")
     command.add_argument("--preset", metavar="fast|default|best", help="speed against accuracy")
     command.add_argument("--ray-address", metavar="HOST:PORT", help="a Ray cluster to work on")
     command.add_argument("--ray-gpus", metavar="N", help="of that cluster (default: 0, its CPUs)")
