@@ -168,11 +168,12 @@ def _run_of(client: MlflowClient, experiment: str, answers: Answers) -> str:
 
 def _covey_as_installed() -> str:
     """From where this copy came. The bare name, on the public index, is another project's."""
-    installed = distribution("covey")
-    origin = json.loads(installed.read_text("direct_url.json") or "{}")
+    # A checkout's own covey.egg-info can come first, and records no origin.
+    recorded = (found.read_text("direct_url.json") for found in distributions(name="covey"))
+    origin = json.loads(next(filter(None, recorded), "{}"))
     if vcs := origin.get("vcs_info"):
         return f"covey @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
-    return f"covey @ {origin['url']}" if origin else f"covey=={installed.version}"
+    return f"covey @ {origin['url']}" if origin else f"covey=={version('covey')}"
 
 
 def _delete(client: MlflowClient, model: ModelVersion) -> None:
