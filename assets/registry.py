@@ -4,7 +4,7 @@ import json
 import tempfile
 import warnings
 from contextlib import suppress
-from importlib.metadata import distribution, version
+from importlib.metadata import distributions, version
 from pathlib import Path
 
 from mlflow import MlflowClient

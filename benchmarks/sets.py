@@ -24,6 +24,10 @@ from covey.ops.store.home import home
 FOUR_SETS = ("cifar10-test", "imagenette", "imagewoof", "steel-defects")
 MANY_CLASSES = ("caltech101", "cifar100-test")
 HELD_OUT = ("fashion-mnist", "cifar10-train-tail")
+FIELDS = (
+    *("aerial", "blood_cells", "butterflies", "documents", "grocery", "magnetic_tile", "monkeys"),
+    *("pacs", "plankton", "playing_cards", "weather", "fashion_products"),
+)
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist.
 
 
@@ -44,10 +48,11 @@ class Labelled:
 
 
 def set_file(name: str) -> Path:
-    if "COVEY_TEST_DATA" not in os.environ:
-        raise SystemExit("Set COVEY_TEST_DATA to the folder that holds the image sets.")
+    variable = "COVEY_FIELDS" if name in FIELDS else "COVEY_TEST_DATA"
+    if variable not in os.environ:
+        raise SystemExit(f"Set {variable} to the folder that holds {name}.parquet.")
     if name not in HELD_OUT:
-        return Path(os.environ["COVEY_TEST_DATA"]) / f"{name}.parquet"
+        return Path(os.environ[variable]) / f"{name}.parquet"
     path = home() / "sets" / f"{name}.parquet"
     if not path.exists() and name == "fashion-mnist":
         pixels = _idx("t10k-images-idx3-ubyte.gz", 16).reshape(-1, 28, 28)
@@ -59,10 +64,10 @@ def set_file(name: str) -> Path:
     return path
 
 
-def embedded(name: str, **settings: object) -> Labelled:
+def embedded(name: str, first: int | None = None, **settings: object) -> Labelled:
     """The set's distinct images, in file order, as covey's encoder sees them."""
     source = open_source(set_file(name))
-    images = distinct(source.scan("label"))
+    images = distinct(source.scan("label"))[:first]
     encoder = Encoder(ready_encoder(Settings.model_validate({"source": name, **settings})))
     stored = encoder.embed_new(source, images).embedded
     ordered = stored.take(stored.ids.get_indexer(images["image_id"]))
