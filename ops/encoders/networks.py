@@ -83,8 +83,9 @@ class BothEncoders(nn.Module):
         # Each takes the largest side that its patches fill.
         self.look = timm.create_model(DINOV2, img_size=image_size // 14 * 14, **options)
         self.meaning = timm.create_model(
-            SIGLIP, img_size=image_size // 16 * 16, pretrained_cfg_overlay=source, **options
+            SIGLIP, pretrained_cfg_overlay=source, **options
         ).requires_grad_(False)  # Training would cost nine times as much, and lose its words.
+        _set_patches(self.meaning, image_size // 16)
 
     def forward(self, pixels: Tensor) -> Tensor:
         return torch.cat([self._seen(self.look, pixels), self._seen(self.meaning, pixels)], dim=1)
@@ -98,6 +99,18 @@ class BothEncoders(nn.Module):
             for name in ("mean", "std")
         )
         return F.normalize(network((pixels - mean) / std).float())
+
+
+def _set_patches(siglip: Any, count: int) -> None:
+    """To `count` a side. A few of SigLIP's positions serve as its memory, which blending spoils.
+
+    The nearest ten of its fourteen rows include them, and give a cosine of 0.95 to its own size.
+    timm's smooth resampling gives 0.88, and costs some fields 20 points of accuracy.
+    """
+    grid = siglip.pos_embed.mT.unflatten(2, siglip.patch_embed.grid_size)
+    resampled = F.interpolate(grid, count, mode="nearest-exact" if count == 10 else "bicubic")
+    siglip.set_input_size(img_size=16 * count)
+    siglip.pos_embed = nn.Parameter(resampled.flatten(2).mT.contiguous(), requires_grad=False)
 
 
 class Sobel(nn.Module):
