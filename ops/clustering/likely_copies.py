@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 from covey.ops.clustering.search import nearest_neighbors
 from covey.ops.clustering.space import Space, by_blocks, unit
 from covey.ops.images.decode import SKETCH_SIDE
+from covey.ops.joined import LOOK, is_joined
 
 SEARCHED = 10
 BY_SKETCH, BY_VECTOR = 3, 2  # The likely pairs that one image proposes in each way.
@@ -52,6 +53,7 @@ def _sketch_points(sketches: np.ndarray) -> np.ndarray:
 
 def _near_vectors(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's neighbors, and which of them stand out."""
+    vectors = vectors[:, LOOK] if is_joined(vectors) else vectors  # Copies look alike.
     space = Space.around(vectors)
     points = by_blocks(lambda rows: space.centered(vectors[rows]), len(vectors))
     near, similarities = nearest_neighbors(points, SEARCHED)

@@ -29,9 +29,7 @@ def trainable(encoder: Encoder) -> Backbone:
     spec, folder = encoder.spec, encoder.folder
     if spec.runtime != "torch":  # Eight-bit weights cannot be trained.
         folder = cached_encoder(spec.architecture, spec.image_size, quantize=False).path
-    backbone = Backbone.load(folder)
-    backbone.spec = backbone.spec.model_copy(update={"crop": spec.crop})  # An older record's.
-    return backbone
+    return Backbone.load(folder).seeing(spec.crop)
 
 
 def retrain_network(

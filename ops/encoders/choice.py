@@ -6,9 +6,9 @@ import pandas as pd
 
 from covey.ops.encoders.machine import HERE, Machine
 from covey.ops.encoders.pretrained import cached_encoder
-from covey.ops.encoders.spec import SPEC_FILE, EncoderSpec
+from covey.ops.encoders.spec import FAST, SPEC_FILE, EncoderSpec
 from covey.ops.errors import InputError
-from covey.ops.settings import BOTH, DINOV2, EncoderSettings, is_local
+from covey.ops.settings import BOTH, EncoderSettings, is_local
 
 DINOV2_SIZES = {"fast": 112, "default": 168, "best": 224}
 DINOV2_SIZES_ON_GPU = {"fast": 168, "default": 224, "best": 224}
@@ -31,7 +31,7 @@ def ready_encoder(settings: EncoderSettings, machine: Machine = HERE) -> Path:
         machine.on_gpu,
     )
     if name == "auto":
-        name, preset = (DINOV2, "default") if preset == "fast" else (BOTH, preset)
+        name, preset = (FAST, "default") if preset == "fast" else (BOTH, preset)
     if size is None and "dinov2" in name:  # Its own 518 pixels cost ten times as much.
         size = (DINOV2_SIZES_ON_GPU if on_gpu else DINOV2_SIZES)[preset]
     return cached_encoder(name, size, quantize=not on_gpu).path

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from covey.ops.encoders.siglip import SIGLIP, SIGLIP_REPOSITORY, SIGLIP_WEIGHTS
-from covey.ops.encoders.spec import DECODING, WEIGHTS_FILE, EncoderSpec
+from covey.ops.encoders.spec import DECODING, FAST, WEIGHTS_FILE, EncoderSpec
 from covey.ops.errors import InputError, first_line
 from covey.ops.images.crop import WHOLE_PICTURE, Crop
 from covey.ops.settings import BOTH, DINOV2, is_on_hub
@@ -43,6 +43,9 @@ class Backbone(nn.Module):
         if not is_own(self.spec.architecture) and pixels.shape[-1] != self.spec.image_size:
             pixels = F.interpolate(pixels, self.spec.image_size, mode="bilinear")  # A small crop.
         return self.network((pixels - self.mean) / self.std)
+
+    def seeing(self, crop: Crop) -> Backbone:
+        return Backbone(self.network, self.spec.model_copy(update={"crop": crop}))
 
     def weights(self) -> dict[str, Tensor]:
         return plain_tensors(self.network.state_dict())
@@ -141,6 +144,8 @@ def pretrained(name: str, image_size: int | None) -> Backbone:
     import timm
 
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    if name == FAST:
+        return pretrained(DINOV2, image_size).seeing(WHOLE_PICTURE)
     if name == BOTH:
         assert image_size
         with _downloading(name):

@@ -11,6 +11,7 @@ from covey.ops.store.files import fingerprint
 SPEC_FILE = "encoder.json"
 ONNX_FILE = "encoder.onnx"
 WEIGHTS_FILE = "weights.safetensors"
+FAST = "dinov2"  # DINOv2-S on the whole picture. Under its timm name it sees the central square.
 DECODING = 2  # Raise it when a change to decoding changes pixels.
 # At their defaults these stay out of the fingerprint, so that older records keep theirs.
 LATER_FIELDS = ("crop", "blueprint", "float_layers")

@@ -18,6 +18,7 @@ from covey.ops.encoders.networks import (
     untrained,
 )
 from covey.ops.errors import InputError
+from covey.ops.images.crop import WHOLE_PICTURE
 from covey.ops.images.entries import Source, distinct
 from covey.ops.methods.deepcluster import DeepCluster
 from covey.ops.methods.sela import SeLa
@@ -50,6 +51,7 @@ def train_encoder(
             backbone = pretrained(settings.start_from, side)
         else:
             backbone = untrained(_architecture(settings, on_gpu), side)
+        backbone = backbone.seeing(WHOLE_PICTURE)
         if settings.encoder == "scratch":
             return backbone, {}
         views, _ = PixelViews.decode(
