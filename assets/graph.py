@@ -8,7 +8,13 @@ from dataclasses import replace
 from covey.assets.declaration import asset
 from covey.assets.step import Step
 from covey.ops.errors import InputError
-from covey.ops.settings import ClusterSettings, EncoderSettings, RetrainingSettings, SourceSettings
+from covey.ops.settings import (
+    ClusterSettings,
+    EncoderSettings,
+    NamingSettings,
+    RetrainingSettings,
+    SourceSettings,
+)
 from covey.ops.stages.handles import (
     Candidate,
     Classifier,
@@ -138,12 +144,14 @@ def candidate(
     neighbors: Neighbors,
     classifier: Classifier,
 ) -> Candidate:
-    """One row per source image, with its new cluster. It is published only if its check passes."""
+    """One row per source image, with its new cluster and that cluster's suggested name.
+    It is published only if its check passes."""
     from covey.ops.stages.candidate import propose
 
-    retrain = step.run.retrain
     return propose(
-        step.store, answers, images, encoder, embeddings, neighbors, classifier, retrain=retrain
+        *(step.store, answers, images, encoder, embeddings, neighbors, classifier),
+        step.settings(NamingSettings),
+        retrain=step.run.retrain,
     )
 
 

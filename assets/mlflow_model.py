@@ -25,12 +25,13 @@ from covey.ops.store.files import read_json, write_json
 from covey.ops.store.outputs import save_table
 
 PARTS_FILE = "parts.json"
+NAMES_FILE, SUGGESTED_FILE = "names.json", "suggested_names.json"
 MEMBERS_FILE = "members.parquet"
 LIST_COLUMN: Any = 0  # Where MLflow puts the items of a plain list.
 OUTPUTS = {
     **dict.fromkeys(("path", "image_id", "status"), "string"),
     **{"cluster": "long", "cluster_name": "string", "confidence": "double"},
-    **dict.fromkeys(("duplicate_of", "near_duplicate_of", "reason"), "string"),
+    **dict.fromkeys(("duplicate_of", "near_duplicate_of", "reason", "suggested_name"), "string"),
 }
 
 
@@ -126,13 +127,17 @@ def save_changes(folder: Path, answers: Answers, parts: dict[str, str]) -> None:
         columns = corrected.columns.intersection(["cluster", "confidence"])
         differs = (corrected[columns] != stored[name][columns]).any(axis=1).to_numpy()
         save_table(corrected[columns].reset_index(drop=True)[differs], folder / name)
-    write_json(folder / "names.json", model.names)
+    write_json(folder / NAMES_FILE, model.names)
+    write_json(folder / SUGGESTED_FILE, model.suggested_names)
     write_json(folder / PARTS_FILE, parts)
 
 
 def _load_pyfunc(path: str) -> Assigner:
     folder = Path(path)
-    names = {int(cluster): name for cluster, name in read_json(folder / "names.json").items()}
+    names, suggested = (
+        {int(cluster): name for cluster, name in read_json(folder / file, {}).items()}
+        for file in (NAMES_FILE, SUGGESTED_FILE)
+    )
     references, members = (
         pd.read_parquet(folder / name) for name in (REFERENCES_FILE, MEMBERS_FILE)
     )
@@ -145,7 +150,7 @@ def _load_pyfunc(path: str) -> Assigner:
     references = _changed(model / REFERENCES_FILE, references)
     members = _changed(tables / MEMBERS_FILE, members)
     return Assigner(
-        PublishedModel(Encoder(encoder), model / MODEL_FILE, references, members, names)
+        PublishedModel(Encoder(encoder), model / MODEL_FILE, references, members, names, suggested)
     )
 
 

@@ -13,7 +13,7 @@ from dagster._core.events import EngineEventData
 from covey.assets.dead_runs import claimed
 from covey.assets.partitions import PARTITION_TAG
 from covey.ops.errors import InputError, first_line
-from covey.ops.settings import SHAPING_NAMES, Settings, flattened
+from covey.ops.settings import MODEL_NAMES, Settings, flattened
 from covey.ops.store.collection import Collection
 from covey.ops.store.home import migrate
 from covey.ops.store.versions import now
@@ -136,8 +136,8 @@ class CollectionRun:
             if stored:
                 settings = settings.updated(stored.model_dump(include=self._left_to_others))
                 if "method" not in used:  # A placement, which no setting but its source shapes.
-                    self.warn_if_not_stored(SHAPING_NAMES, "it has no effect on a placement")
-                    shaping = stored.model_dump(include=SHAPING_NAMES)
+                    self.warn_if_not_stored(MODEL_NAMES, "it has no effect on a placement")
+                    shaping = stored.model_dump(include=MODEL_NAMES)
                     settings = settings.model_copy(update=shaping)
             self._before_publishing = collection.state.published, stored
             yield settings

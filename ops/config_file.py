@@ -13,6 +13,7 @@ MERGE_TAG = "tag:yaml.org,2002:merge"
 TEXT_TAG = "tag:yaml.org,2002:str"
 NOT_TEXT_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("int", "float", "timestamp")}
 NAMING = ("source", "labels")  # YAML would make 202401 of the folder 2024_01, and 7 of 007.
+FILES = ("source", "vocabulary")
 
 
 class _Loader(yaml.SafeLoader):
@@ -32,7 +33,7 @@ class _Loader(yaml.SafeLoader):
 
 
 def read_config(path: str | Path) -> dict[str, Any]:
-    """A relative source starts at the file's folder."""
+    """A relative source or vocabulary starts at the file's folder."""
     try:
         contents = Path(path).read_bytes().removeprefix(codecs.BOM_UTF8)
         is_json = contents.lstrip().startswith(b"{")  # Which YAML reads, unless tabs indent it.
@@ -44,8 +45,10 @@ def read_config(path: str | Path) -> dict[str, Any]:
     if not isinstance(values, dict):
         raise InputError(f"The config file {path} must hold lines like 'n_clusters: 10'.")
     refuse_unknown(values)
-    if "source" in values and (beside := Path(path).parent / str(values["source"])).exists():
-        values["source"] = str(beside)
+    for name in FILES:
+        given = values.get(name)
+        if given and isinstance(given, str) and (beside := Path(path).parent / given).exists():
+            values[name] = str(beside)
     return values
 
 

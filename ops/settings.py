@@ -22,6 +22,7 @@ from pydantic import (
 
 from covey.ops.errors import InputError
 from covey.ops.tuning import TUNINGS, Decay, Optimizer
+from covey.ops.word_list import word_list
 
 DINOV2 = "vit_small_patch14_dinov2.lvd142m"
 BOTH = "dinov2+siglip2"
@@ -234,6 +235,15 @@ class RetrainingSettings(NetworkSettings, frozen=True):
         return used
 
 
+class NamingSettings(Group, frozen=True):
+    vocabulary: Annotated[list[str] | None, BeforeValidator(word_list)] = Field(
+        None, description="The names to suggest for clusters, in place of the built-in ones."
+    )
+
+    def in_effect(self) -> dict[str, Any]:
+        return self.model_dump(exclude_none=True)
+
+
 class OperatingSettings(Group, frozen=True):
     """When and where work is done. No stage is given these."""
 
@@ -249,9 +259,17 @@ class OperatingSettings(Group, frozen=True):
 
 SHAPING: tuple[type[Group], ...] = (EncoderSettings, ClusterSettings, RetrainingSettings)
 SHAPING_NAMES = {name for group in SHAPING for name in group.model_fields}
+MODEL_NAMES = SHAPING_NAMES | set(NamingSettings.model_fields)  # No placement can change these.
 
 
-class Settings(OperatingSettings, RetrainingSettings, EncoderSettings, SourceSettings, frozen=True):
+class Settings(
+    OperatingSettings,
+    NamingSettings,
+    RetrainingSettings,
+    EncoderSettings,
+    SourceSettings,
+    frozen=True,
+):
     """All the groups. A new setting goes in the group of the stage that reads it."""
 
     @model_validator(mode="after")

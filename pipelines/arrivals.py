@@ -11,7 +11,7 @@ import dagster as dg
 
 from covey.assets.partitions import PARTITION_TAG
 from covey.assets.run import FOLLOWS_TAG, HELD_BACK_TAG
-from covey.ops.settings import SHAPING_NAMES
+from covey.ops.settings import MODEL_NAMES
 from covey.ops.store.collection import Collection
 from covey.pipelines.jobs import Job, prefixed
 from covey.pipelines.requests import alone, is_idle, with_partitions
@@ -90,7 +90,7 @@ def held_back_sensor(prefix: Sequence[str], job: Job) -> dg.SensorDefinition:
 
 def placing_config(config: dict[str, Any]) -> dict[str, Any]:
     """The run config that places the images of a run that had these settings."""
-    kept = {name: value for name, value in config.items() if name not in SHAPING_NAMES}
+    kept = {name: value for name, value in config.items() if name not in MODEL_NAMES}
     return {"resources": {"collection": {"config": kept}}}
 
 

@@ -26,8 +26,10 @@ def home(bare_home, tmp_path):
 
 def assert_exports(name, expected, tmp_path, **options):
     covey.Curator(name).export(out := tmp_path / f"now/{expected}.parquet", **options)
+    exported = pd.read_parquet(out)
+    assert exported.pop("suggested_name").isna().all()
     pd.testing.assert_frame_equal(
-        pd.read_parquet(out), pd.read_parquet(tmp_path / f"expected/{expected}.parquet")
+        exported, pd.read_parquet(tmp_path / f"expected/{expected}.parquet")
     )
 
 

@@ -41,7 +41,12 @@ def test_every_argument_counts_in_the_fingerprint():
 
 
 def test_every_setting_belongs_to_a_group():
-    every = (*groups.SHAPING, groups.SourceSettings, groups.OperatingSettings)
+    every = (
+        *groups.SHAPING,
+        groups.SourceSettings,
+        groups.OperatingSettings,
+        groups.NamingSettings,
+    )
 
     assert set(Settings.model_fields) == {name for group in every for name in group.model_fields}
 

@@ -9,7 +9,10 @@ import pandas as pd
 
 from covey.ops.curation.corrections import CorrectionLog
 from covey.ops.curation.held_vectors import HoldingEncoder
+from covey.ops.curation.meanings import Meanings, load_meanings, updated_meanings
+from covey.ops.curation.naming import own_vocabulary, suggest_names
 from covey.ops.encoders.spec import SPEC_FILE
+from covey.ops.encoders.vocabulary import Vocabulary
 from covey.ops.errors import InputError
 from covey.ops.images.entries import as_text, file_stamp
 from covey.ops.images.names import Finder, plain_path
@@ -63,8 +66,7 @@ class Answers:
     @cached_property
     def members(self) -> pd.DataFrame:
         """One row per distinct image, by id, with MEMBER_COLUMNS."""
-        path = self.output.path / "members.parquet"
-        members = _stored_members(self.output.path, file_stamp(os.fsencode(path))).copy(deep=False)
+        members = self._published_members.copy(deep=False)
         members["cluster"] = self.log.apply(members["cluster"], self.version.corrections)
         members.loc[members["reason"].notna(), "cluster"] = -1
         members["confidence"] = self.log.confidences(
@@ -73,9 +75,35 @@ class Answers:
         return members
 
     @cached_property
+    def _published_members(self) -> pd.DataFrame:
+        path = self.output.path / "members.parquet"
+        return _stored_members(self.output.path, file_stamp(os.fsencode(path)))
+
+    @cached_property
+    def readable_ids(self) -> pd.Index:
+        return self.members.index[self.members["reason"].isna()]
+
+    @cached_property
+    def meanings(self) -> Meanings:
+        if not (stored := load_meanings(self.output)):
+            return {}
+        before, after = self._published_members["cluster"], self.members["cluster"]
+        return updated_meanings(stored, self.encoder, before, after)
+
+    @cached_property
+    def own_vocabulary(self) -> Vocabulary | None:
+        return own_vocabulary(self.collection.output(self.model_version, "assignments"))
+
+    @cached_property
+    def suggested_names(self) -> dict[int, str]:
+        return suggest_names(self.meanings, self.own_vocabulary) if self.meanings else {}
+
+    @cached_property
     def table(self) -> pd.DataFrame:
-        labelled = self.version.settings.labels is not None
-        return assignments_table(self.images, self.members, self.decisions.names, labelled=labelled)
+        return assignments_table(
+            *(self.images, self.members, self.decisions.names, self.suggested_names),
+            labelled=self.version.settings.labels is not None,
+        )
 
     @property
     def cluster_ids(self) -> list[int]:
@@ -143,7 +171,12 @@ def members_table(placed: pd.DataFrame, failures: dict[str, str]) -> pd.DataFram
 
 
 def assignments_table(
-    images: pd.DataFrame, members: pd.DataFrame, names: dict[int, str], *, labelled: bool = False
+    images: pd.DataFrame,
+    members: pd.DataFrame,
+    names: dict[int, str],
+    suggested_names: dict[int, str],
+    *,
+    labelled: bool = False,
 ) -> pd.DataFrame:
     """One row per source image. Rows join on the content hash, never on position."""
     images = images.reset_index(drop=True)
@@ -170,6 +203,7 @@ def assignments_table(
             "duplicate_of": path_of(images["image_id"]).where(is_copy),
             "near_duplicate_of": path_of(member["near_copy_of"]),
             "reason": reason.mask(is_unknown, UNKNOWN_REASON),
+            "suggested_name": cluster.map(suggested_names).astype("str"),
         }
     )
     return table.assign(label=images["label"]) if labelled else table

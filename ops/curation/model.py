@@ -1,6 +1,6 @@
 """The published model: what places new images, for `covey assign`, the sensor and MLflow alike."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -73,6 +73,7 @@ class PublishedModel:
     references: pd.DataFrame
     members: pd.DataFrame
     names: dict[int, str]
+    suggested_names: dict[int, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, answers: Answers) -> PublishedModel:
@@ -81,9 +82,8 @@ class PublishedModel:
         references = output.table("references")
         references["cluster"] = answers.log.apply(references["cluster"], version.corrections)
         model_file = output.file(MODEL_FILE)
-        return cls(
-            answers.encoder, model_file, references, answers.members, answers.decisions.names
-        )
+        names = answers.decisions.names, answers.suggested_names
+        return cls(answers.encoder, model_file, references, answers.members, *names)
 
     @property
     def takes_vectors(self) -> bool:
@@ -107,7 +107,8 @@ class PublishedModel:
                 for batch in self.encoder.embed(source.readers(new), failures):
                     placed.append(self.place(batch.ids, batch.vectors))
                     bar.update(len(batch.ids))
-        return assignments_table(images, members_table(pd.concat(placed), failures), self.names)
+        members = members_table(pd.concat(placed), failures)
+        return assignments_table(images, members, self.names, self.suggested_names)
 
     def members_for(
         self, source: Source, images: pd.DataFrame, known: pd.DataFrame

@@ -16,9 +16,10 @@ from covey.ops.images.names import folder_labels, plain_path
 # Each kind of table: the columns that it has had in every release, and those that it may have too.
 TABLES = {
     "path image_id status cluster cluster_name confidence duplicate_of near_duplicate_of reason": (
-        r"label|exported_as|map_[xy]|embedding(_\d+)?"
+        r"suggested_name|label|exported_as|map_[xy]|embedding(_\d+)?"
     ),
     "path image_id embedding": r"(?!)",
+    "path score": r"(?!)",
     "method seconds quality score agreement failure": r"acc|nmi|ari|agreement_with_\w+",
 }
 # In inches: the plot of `covey compare` without and with labels, and its margin and each row.

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from covey.ops.curation.answers import Answers
+from covey.ops.curation.meanings import MEANINGS_FILE
+from covey.ops.curation.search import Index
 from covey.ops.report.atlas import Atlas
 
 
@@ -22,6 +24,8 @@ class Catalog:
         self.table = answers.output.table("assignments")
         self.atlas = Atlas.of(answers)
         self.has_pictures = answers.encoder.spec.runtime != "given"
+        self.has_words = MEANINGS_FILE in answers.output.files
+        self.index = Index(answers)
         self.is_readable = (self.table["status"] != "unreadable").to_numpy()
         self.is_copy = self.table["duplicate_of"].notna().to_numpy()
         self.is_repeat = self.is_copy | self.table["near_duplicate_of"].notna().to_numpy()

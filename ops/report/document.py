@@ -10,7 +10,18 @@ from jinja2 import Environment, Template
 from markupsafe import Markup
 
 # Joined into one script in this order: a page opened from disk may not import modules.
-SCRIPTS = ("elements", "data", "cards", "gallery", "map", "image", "editing", "views", "app")
+SCRIPTS = (
+    "elements",
+    "data",
+    "cards",
+    "gallery",
+    "map",
+    "image",
+    "editing",
+    "search",
+    "views",
+    "app",
+)
 
 
 def document(title: str, **blocks: str) -> str:

@@ -21,6 +21,7 @@ NEIGHBORS = 12
 NEAREST_CLUSTERS = 6
 QUEUED_IMAGES, QUEUED_PAIRS = 48, 4
 MAP_POINTS = 3000
+MOST_FOUND = 1000
 VERSIONS_OF_AN_IMAGE = 12
 
 
@@ -43,6 +44,7 @@ class Views:
             "state": state_of(version, len(answers.log)),
             "version": version.model_dump(include={"number", "created", "previous", "changes"}),
             "has_pictures": self.catalog.has_pictures,
+            "has_words": self.catalog.has_words,
             "files": len(self.catalog),
             "quality": answers.output.facts["quality"],
             "notices": record.notices(answers),
@@ -56,6 +58,7 @@ class Views:
                 {
                     "id": cluster,
                     "name": answers.decisions.names.get(cluster),
+                    "suggested": answers.suggested_names.get(cluster),
                     "quality": quality.get(cluster),
                     **self._card(rows),
                 }
@@ -79,9 +82,13 @@ class Views:
 
     def listing(self, group: str, start: int = 0, count: int | None = None) -> Json:
         """`group` is one of `lists`, a cluster's id, or `ID.N` for a cluster's Nth part."""
-        rows = self._rows(group)
-        shown = rows[self.shown[rows]]
-        return {"total": len(rows), "shown": len(shown), "files": _files(shown[start:][:count])}
+        return self._page_of(self._rows(group), start, count)
+
+    def found(self, text: str, like: str, start: int, count: int) -> Json:
+        """A listing of the best for some words, for the image with the id `like`, or for both."""
+        index = self.catalog.index
+        best = index.best(text, index.vector_of(like) if like else None, MOST_FOUND)
+        return self._page_of(self.catalog.rows_of(best.index.tolist()), start, count)
 
     def ids(self, group: str) -> list[str]:
         return self.catalog.table["image_id"].iloc[self._rows(group)].dropna().unique().tolist()
@@ -164,6 +171,10 @@ class Views:
         )
         text = f'{{"files":{described.to_json(orient="values")},"data":{data}}}'
         return text, files["image_id"][readable].tolist()
+
+    def _page_of(self, rows: np.ndarray, start: int, count: int | None) -> Json:
+        shown = rows[self.shown[rows]]
+        return {"total": len(rows), "shown": len(shown), "files": _files(shown[start:][:count])}
 
     def _card(self, rows: np.ndarray) -> Json:
         shown = rows[self.shown[rows]]

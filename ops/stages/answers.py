@@ -66,7 +66,7 @@ def _assemble_again(store: Store, model: Version) -> None:
         assemble,
         *(images, encoder, embeddings, embeddings.failures(), Neighbors.of(collection, model)),
         *(classifier, CorrectionLog(collection, model.corrections).decisions(), model.corrections),
-        model.settings.seed,
+        *(model.settings.seed, model.settings.vocabulary),
     )
 
 

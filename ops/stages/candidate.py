@@ -11,8 +11,11 @@ from covey.ops.clustering.space import Centered
 from covey.ops.curation.answers import Answers, members_table, model_encoder
 from covey.ops.curation.continuity import PreviousClusters, reason_to_hold_back
 from covey.ops.curation.corrections import CorrectionLog, Decisions
+from covey.ops.curation.meanings import measure_meanings
 from covey.ops.curation.model import MODEL_FILE, PublishedModel, save_model
 from covey.ops.encoders.spec import SPEC_FILE
+from covey.ops.encoders.vocabulary import VOCABULARY_FILE, Vocabulary
+from covey.ops.settings import NamingSettings
 from covey.ops.stages.handles import (
     Candidate,
     Classifier,
@@ -37,6 +40,7 @@ def propose(
     embeddings: Embeddings,
     neighbors: Neighbors,
     classifier: Classifier,
+    naming: NamingSettings,
     *,
     retrain: bool,
 ) -> Candidate:
@@ -47,7 +51,7 @@ def propose(
     candidate = store.once(
         assemble,
         *(images, encoder, embeddings, embeddings.failures(), neighbors, classifier),
-        *(decisions, seen, classifier.origin.settings["seed"]),
+        *(decisions, seen, classifier.origin.settings["seed"], naming.vocabulary),
     )
     # What a person asked for with a setting is never held back.
     is_asked = retrain or not previous.was_made_with(classifier.origin.settings)
@@ -69,6 +73,7 @@ def assemble(
     decisions: Decisions,
     corrections: int,
     seed: int,
+    words: list[str] | None,
 ) -> Facts:
     """`decisions` are those of the first so many `corrections`, which the classifier knows."""
     neighborhood, ids = load_neighborhood(embeddings, neighbors)
@@ -103,7 +108,11 @@ def assemble(
     by_cluster, quality = cluster_quality(neighborhood, final.labels)
     clusters = pd.DataFrame({"cluster": final.cluster_ids, "quality": by_cluster.round(4)})
     save_table(clusters.sort_values("cluster", ignore_index=True), work.folder / "clusters.parquet")
-    facts = save_assignments(work.folder, images, members, decisions)
+    meanings, vocabulary = measure_meanings(network, members["cluster"]), None
+    if meanings and words:
+        vocabulary = Vocabulary.embedded(words, kept_in=work.caches / VOCABULARY_FILE)
+        vocabulary.save(work.folder / VOCABULARY_FILE)
+    facts = save_assignments(work.folder, images, members, decisions, meanings, vocabulary)
     return {"quality": round(quality, 4), "corrections": corrections, **facts}
 
 

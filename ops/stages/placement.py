@@ -27,9 +27,16 @@ def place(work: Work, previous: Snapshot, images: Images) -> Facts:
     known = answers.members[answers.members["reason"].isna()]
     members, count = PublishedModel.of(answers).members_for(images.source, images.table(), known)
     shutil.copyfile(answers.output.file("clusters.parquet"), work.folder / "clusters.parquet")
+    # Placed images are like their clusters, so these keep their meanings and names.
+    meanings = {
+        cluster: answers.meanings[cluster]
+        for cluster in set(members["cluster"]) & answers.meanings.keys()
+    }
     return {
         "quality": answers.output.facts["quality"],
         "placed": count,
         "corrections": len(answers.log),
-        **save_assignments(work.folder, images, members, answers.decisions),
+        **save_assignments(
+            work.folder, images, members, answers.decisions, meanings, answers.own_vocabulary
+        ),
     }

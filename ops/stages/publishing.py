@@ -6,14 +6,16 @@ from typing import Any
 
 import pandas as pd
 
-from covey.ops.curation.answers import Answers
+from covey.ops.curation.answers import Answers, model_encoder
 from covey.ops.curation.corrections import CorrectionLog, Decisions
 from covey.ops.curation.late_corrections import clusters_to_keep
 from covey.ops.curation.matching import Changes
+from covey.ops.curation.meanings import load_meanings, updated_meanings
 from covey.ops.curation.model import REFERENCES_FILE
+from covey.ops.curation.naming import own_vocabulary
 from covey.ops.errors import InputError
 from covey.ops.settings import Settings, SourceSettings
-from covey.ops.stages.handles import Candidate, Images, Snapshot
+from covey.ops.stages.handles import Candidate, Classifier, Images, Network, Snapshot
 from covey.ops.stages.store import Store, Work, stage
 from covey.ops.stages.tables import save_assignments
 from covey.ops.store.outputs import Facts, save_table
@@ -92,14 +94,25 @@ def _with_late_corrections(store: Store, candidate: Candidate, answers: Answers)
     kept = clusters_to_keep(answers, candidate.table("members")["cluster"], seen)
     if kept.empty:
         return candidate
-    images = Images.at(store.collection, candidate.origin.stages[Images.folder])
-    decisions = CorrectionLog(store.collection, seen).decisions()
-    return store.once(keep_clusters, images, candidate, kept.to_dict(), decisions)
+    collection, stages = store.collection, candidate.origin.stages
+    images = Images.at(collection, stages[Images.folder])
+    encoder = Network.at(collection, stages[Network.folder])
+    classifier = Classifier.at(collection, stages[Classifier.folder])
+    decisions = CorrectionLog(collection, seen).decisions()
+    return store.once(
+        keep_clusters, images, encoder, classifier, candidate, kept.to_dict(), decisions
+    )
 
 
 @stage(Candidate, version=1)
 def keep_clusters(
-    work: Work, images: Images, candidate: Candidate, kept: dict[str, int], decisions: Decisions
+    work: Work,
+    images: Images,
+    encoder: Network,
+    classifier: Classifier,
+    candidate: Candidate,
+    kept: dict[str, int],
+    decisions: Decisions,
 ) -> Facts:
     """The candidate, with some images where they were. Its model sends their like there too."""
 
@@ -110,8 +123,16 @@ def keep_clusters(
     for name in candidate.files:
         shutil.copyfile(candidate.file(name), work.folder / name)
     save_table(overlaid(candidate.table("references")), work.folder / REFERENCES_FILE)
-    members = overlaid(candidate.table("members"))
-    return candidate.facts | save_assignments(work.folder, images, members, decisions)
+    members = overlaid(before := candidate.table("members"))
+    meanings = updated_meanings(
+        load_meanings(candidate),
+        model_encoder(encoder, classifier),
+        before["cluster"],
+        members["cluster"],
+    )
+    return candidate.facts | save_assignments(
+        work.folder, images, members, decisions, meanings, own_vocabulary(candidate)
+    )
 
 
 def _ended_names(names: dict[int, str], version: Version) -> str:

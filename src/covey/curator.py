@@ -1,4 +1,4 @@
-"""`covey.Curator`: corrections, new images and versions of one collection."""
+"""`covey.Curator`: corrections, search, new images and versions of one collection."""
 
 import os
 from collections.abc import Iterable
@@ -49,6 +49,17 @@ class Curator:
         if images.empty:
             require_images(opened, images)
         return PublishedModel.of(Answers(self.collection)).assign(opened, images)
+
+    def search(
+        self, text: str | None = None, *, like: PathLike | None = None, n: int = 20
+    ) -> pd.DataFrame:
+        """The `n` images that best fit the words, the example or both: `path` and `score`.
+
+        `like` is any image file, or a path in the assignments.
+        """
+        from covey.ops.curation.search import search
+
+        return search(Answers(self.collection), text, None if like is None else os.fspath(like), n)
 
     def export(
         self,

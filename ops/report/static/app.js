@@ -13,6 +13,9 @@ const KEYS = [
   ["x", "Select it. Shift+X, or Shift and a click, selects a range"],
   ["a", "Select all of a cluster"],
   ["m", "Move the selected images, or merge the selected clusters"],
+  ["y", "Accept the suggested name of the open cluster, or of the card"],
+  ["/", "Search by words. Enter searches, and ↓ goes to the results"],
+  ["l", "Search for images like this one"],
   ["r, g, s", "Rename, merge or split the open cluster"],
   ["1, 2", "Answer the first image that is worth a look"],
   ["u, or Ctrl+Z", "Undo the latest correction"],
@@ -48,17 +51,24 @@ function showHeader(section) {
         }),
       ]
     : h("span.note", "Read-only. ", h("code", "covey ui"), " can edit it.");
-  fill(
-    byId("header"),
+  // The search box stays where it is: taking it out, even for a moment, would end the typing.
+  const header = byId("header");
+  if (!searchBox.isConnected) header.append(searchBox);
+  searchBox.hidden = !(canEdit && overview.has_words);
+  header.querySelectorAll(":scope > :not(#search)").forEach((part) => part.remove());
+  searchBox.before(
     h(
       ".name",
       h(canEdit ? "a.brand" : "span.brand", { href: canEdit && "/" }, "covey"),
       h("b", name),
       h("small", { title: when(version.created) }, `version ${version.number}`),
     ),
-    tabs("Views", section in SECTIONS ? section : "", [["", "Overview"], ...links]),
-    h(".actions", actions),
+    tabs("Views", section in SECTIONS || section === "search" ? section : "", [
+      ["", "Overview"],
+      ...links,
+    ]),
   );
+  searchBox.after(h(".actions", actions));
 }
 
 let addressInBlob;
@@ -81,11 +91,21 @@ async function render({ inPlace = false } = {}) {
   }
   if (turn !== renders) return;
   showHeader(section);
+  if (address !== shownAddress) showSearchText(section === "search" ? argument : "");
+  const typing = main.querySelector("#find:focus");
   fill(main, content);
   showSelection();
   shownAddress = address;
   scrollTo(0, before.top);
-  faces()[focused]?.focus({ preventScroll: true });
+  if (typing) resumeTyping(typing);
+  else if (document.activeElement !== searchBox) faces()[focused]?.focus({ preventScroll: true });
+}
+
+/** In the box that has replaced `old`. Otherwise the next letters would act as shortcuts. */
+function resumeTyping(old) {
+  const box = byId(old.id);
+  box?.focus({ preventScroll: true });
+  box?.setSelectionRange(old.selectionStart, old.selectionEnd, old.selectionDirection);
 }
 
 function onKey(event) {
@@ -102,6 +122,10 @@ function onKey(event) {
     if (!event.repeat || key.startsWith("Arrow")) buttons.at(-1).click();
   } else if (holder?.choice && key.toLowerCase() === "x") pick(holder, event.shiftKey);
   else if (holder?.choice?.kind === "clusters" && key === "r") renameCluster(holder.choice.id);
+  else if (holder?.choice?.kind === "clusters" && key === "y" && suggestionFor(holder.choice.id)) {
+    if (!event.repeat) acceptName(holder.choice.id);
+  } else if (holder?.file && canEdit && key === "l") openSearch({ like: holder.file.id });
+  else if (!dialog && key === "/" && !searchBox.hidden) (searchBox.focus(), searchBox.select());
   else if (dialog || !key.startsWith("Arrow") || !moveFocus(key)) return;
   event.preventDefault();
 }

@@ -59,8 +59,10 @@ function clusterTitle(id) {
   const cluster = clusters.get(id);
   return [
     dot(id),
-    h("bdi", { title: titleOf(id) }, titleOf(id)),
-    cluster.name && h("small", `#${id}`),
+    suggestionFor(id)
+      ? h("bdi.suggested", { title: `Suggested name: ${cluster.suggested}` }, titleOf(id))
+      : h("bdi", { title: titleOf(id) }, titleOf(id)),
+    (cluster.name || cluster.suggested) && h("small", `#${id}`),
   ];
 }
 

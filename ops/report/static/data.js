@@ -55,4 +55,10 @@ function pictureUrl(file, size = "small") {
   return stored ? storedPictures[file.id] : `pictures/${size}/${file.id}`;
 }
 
-const titleOf = (id) => (id < 0 ? "Unknown" : clusters.get(id)?.name || `Cluster ${id}`);
+/** covey's name for a cluster, for as long as no person has given it one. */
+const suggestionFor = (id) => !clusters.get(id)?.name && clusters.get(id)?.suggested;
+
+function titleOf(id) {
+  if (suggestionFor(id)) return `${suggestionFor(id)}?`;
+  return id < 0 ? "Unknown" : clusters.get(id)?.name || `Cluster ${id}`;
+}

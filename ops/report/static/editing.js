@@ -52,7 +52,7 @@ function onEnter(action) {
 async function renameCluster(id) {
   const text = await ask(`Name cluster ${id}`, (answer) => {
     const save = () => answer(input.value);
-    const value = clusters.get(id).name;
+    const value = clusters.get(id).name ?? clusters.get(id).suggested;
     const input = h("input", {
       "aria-label": "Name",
       value,
@@ -66,6 +66,10 @@ async function renameCluster(id) {
   });
   if (text !== null) await edit({ kind: "rename", cluster: id, text });
 }
+
+const acceptName = (id) => edit({ kind: "rename", cluster: id, text: suggestionFor(id) });
+const acceptButton = (id) =>
+  suggestionFor(id) && button("Accept name", () => acceptName(id), { key: "y" });
 
 const matches = (cluster, text) =>
   `${titleOf(cluster.id)} #${cluster.id}`.toLowerCase().includes(text.trim().toLowerCase());
@@ -81,7 +85,8 @@ function chooseCluster(title, except) {
     };
     const update = () => {
       const text = input.value.trim().toLowerCase();
-      const isExact = (id) => [`${id}`, `#${id}`, titleOf(id).toLowerCase()].includes(text);
+      const isExact = (id) =>
+        [`${id}`, `#${id}`, (suggestionFor(id) || titleOf(id)).toLowerCase()].includes(text);
       const found = ids.filter((id) => matches(clusters.get(id), text));
       found.sort((a, b) => isExact(b) - isExact(a));
       fill(

@@ -49,6 +49,7 @@ function showSelection() {
     ],
     picked.size > 0 && [
       h("b", counted(picked.size, "cluster")),
+      picked.size === 1 && acceptButton([...picked][0]),
       picked.size === 1
         ? button("Rename", () => renameCluster([...picked][0]), { key: "r" })
         : button("Merge", () => mergeClusters([...picked]), { key: "m", primary: true }),
@@ -79,9 +80,9 @@ function tile(file, { caption, selectable = canEdit } = {}) {
 }
 
 /** A list's files in `holder`. `atLeast` reloads as many as were there before an edit. */
-async function listing(name, holder, makeItem, atLeast = 0) {
+async function listing(name, holder, makeItem, atLeast = 0, query = {}) {
   const next = async (count = PAGE) => {
-    const page = await load(`list/${name}`, { start: holder.children.length, count });
+    const page = await load(`list/${name}`, { ...query, start: holder.children.length, count });
     holder.append(...page.files.map(makeItem));
     return page;
   };

@@ -31,6 +31,7 @@ async function showImage(file, from) {
     ".actions",
     step("Previous", "ArrowLeft", from?.previousElementSibling),
     step("Next", "ArrowRight", from?.nextElementSibling),
+    canEdit && button("More like this", () => openSearch({ like: file.id }), { key: "l" }),
     canEdit && button("Move to…", () => moveImages([file.id]), { key: "m" }),
     button("Close", () => viewer.close(), { key: "Escape", autofocus: true }),
   );

@@ -100,6 +100,7 @@ function clustersView(_, atLeast) {
     update(0);
   };
   const search = h("input", {
+    id: "find",
     type: "search",
     placeholder: "Find a cluster",
     "aria-label": "Find a cluster",
@@ -112,6 +113,9 @@ function clustersView(_, atLeast) {
   update(atLeast);
   return [
     summary("", search, h("select", { "aria-label": "Order", onchange: keep("order") }, options)),
+    canEdit &&
+      [...clusters.keys()].some(suggestionFor) &&
+      note("A name with a question mark is a suggestion. Go to its card with →, and y accepts it."),
     holder,
   ];
 }
@@ -164,6 +168,7 @@ async function clusterView(name, atLeast) {
   const actions = canEdit && [
     button("Select all", () => selectAll(name), { key: "a" }),
     !part && [
+      acceptButton(id),
       button("Rename", () => renameCluster(id), { key: "r" }),
       clusters.size > 1 && button("Merge into…", () => mergeInto(id), { key: "g" }),
       button("Split", () => splitCluster(id), { key: "s", disabled: total < 2 }),
@@ -328,6 +333,7 @@ const VIEWS = new Map([
   ["finer", finerView],
   ["map", async () => [summary("map"), mapView(await load("map"))]],
   ["cluster", clusterView],
+  ["search", searchView],
   ["queue", queueView],
   ["unknown", unknownView],
   ["duplicates", duplicatesView],

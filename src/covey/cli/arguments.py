@@ -33,6 +33,7 @@ def parser() -> ArgumentParser:
     _running(add)
     _comparing(add)
     _correcting(add)
+    _searching(add)
     _exporting(add)
     _keeping(add)
     return root
@@ -49,6 +50,9 @@ def _running(add: AddCommand) -> None:
     _encoder_options(run, f"a timm name, an encoder's folder, or one to train: {ENCODER_NAMES}")
     _method_options(run)
     run.add_argument("--labels", metavar="COLUMN|folders", help="true labels, for scoring only")
+    run.add_argument(
+        "--vocabulary", metavar="FILE", help="names to suggest, one a line; '' for the built-in"
+    )
     run.add_argument("--seed", metavar="N", help="the same seed gives the same result")
     run.add_argument(
         "--retrain",
@@ -119,6 +123,14 @@ def _correcting(add: AddCommand) -> None:
     move.add_argument("--to", metavar="CLUSTER", required=True, help=CLUSTER_HELP)
 
     add("correcting", "undo", "take back the latest correction")
+
+
+def _searching(add: AddCommand) -> None:
+    search = add("searching", "search", "find images by words or by an example, best first")
+    search.add_argument("text", metavar="TEXT", nargs="?", help="what the images show")
+    search.add_argument("--like", metavar="FILE", help="any image, or a path in the assignments")
+    search.add_argument("-n", type=int, metavar="N", help="how many (default: 20)")
+    search.add_argument("--out", metavar="FILE", help="write the results as .parquet or .csv")
 
 
 def _exporting(add: AddCommand) -> None:

@@ -66,7 +66,8 @@ def explain_command(name: str, path: str) -> None:
     row = story.row
     answer = f"{row['status']}: {row['reason']}"
     if row["status"] == "clustered":
-        title = f" ({row['cluster_name']})" if isinstance(row["cluster_name"], str) else ""
+        names = (row["cluster_name"], ""), (row["suggested_name"], "suggested: ")
+        title = next((f" ({kind}{name})" for name, kind in names if isinstance(name, str)), "")
         answer = f"cluster {row['cluster']}{title}, confidence {row['confidence']:.2f}"
     say(f"{row['path']}: {answer}")
     settings = ", ".join(

@@ -5,6 +5,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from covey import api
 from covey.cli.printing import print_table, say, warn
 from covey.ops.config_file import read_config
@@ -15,6 +17,8 @@ from covey.ops.report.scores import score_rows
 from covey.ops.settings import validated
 from covey.ops.store.collection import Collection, default_name
 from covey.ops.wording import counted, counts
+
+MOST_SUGGESTIONS = 12
 
 
 def run_command(out: str | None = None, **options: Any) -> None:
@@ -86,6 +90,7 @@ def _summarize(result: api.Result, seconds: float) -> None:
     say("; ".join(notes) + ".")
     if facts["changes"]:
         say(f"Changes: {facts['changes']}.")
+    _show_suggestions(table)
     rows = [
         [title, *(f"{score:.3f}" for score in scores)]
         for title, *scores in map(dict.values, score_rows(result.stages["evaluation"]))
@@ -94,3 +99,13 @@ def _summarize(result: api.Result, seconds: float) -> None:
         print_table([["", "ACC", "NMI", "ARI"], *rows], "  ")
     for warning in result.warnings:
         warn(warning)
+
+
+def _show_suggestions(table: pd.DataFrame) -> None:
+    """For the largest clusters that nobody has named."""
+    sizes = table[table["cluster_name"].isna()].value_counts(["cluster", "suggested_name"])
+    if len(sizes):
+        more = len(sizes) - MOST_SUGGESTIONS
+        say(f"Suggested names{f' (the report has {more:,} more)' if more > 0 else ''}:")
+        largest = sizes.head(MOST_SUGGESTIONS).items()
+        print_table(([id_, name, counted(size, "image")] for (id_, name), size in largest), "  ")

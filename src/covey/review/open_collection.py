@@ -2,6 +2,7 @@
 
 import importlib
 import threading
+from contextlib import suppress
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -9,7 +10,7 @@ from pydantic import BaseModel
 from covey.ops.curation import edits
 from covey.ops.curation.answers import Answers
 from covey.ops.curation.corrections import Correction, CorrectionLog
-from covey.ops.errors import InputError
+from covey.ops.errors import Fault, InputError
 from covey.ops.report.catalog import Catalog
 from covey.ops.report.views import Views, state_of
 from covey.ops.store.collection import Collection
@@ -69,7 +70,10 @@ class OpenCollection:
         views = self.views
 
         def prepare() -> None:
-            views.answers.encoder.hold(views.answers.members.index)
+            encoder, ids = views.answers.encoder, views.answers.readable_ids
+            if encoder.can_hold(ids):
+                with suppress(Fault):  # The split itself says that vectors are missing.
+                    encoder.hold(ids)
             importlib.import_module("covey.ops.clustering.proposals")
 
         if self._prepared_for is not views.catalog:

@@ -34,6 +34,8 @@ def application() -> Starlette:
         Route("/api/cluster/{cluster:int}", cluster),
         Route("/api/image/{image_id}", _view(Views.image)),
         Route("/api/ids/{group}", _view(Views.ids)),
+        Route("/api/searches", prepare_search, methods=["POST"]),
+        Route("/api/list/found", found),
         Route("/api/list/{group}", listing),
         *(Route(f"/api/{name}", _view(getattr(Views, name))) for name in Views.WHOLE),
     ]
@@ -84,11 +86,19 @@ def cluster(request: Request) -> Response:
 
 
 def listing(request: Request) -> Response:
-    start, count = (request.query_params.get(*field) for field in (("start", "0"), ("count", "96")))
-    if not (start.isdecimal() and count.isdecimal()):
-        raise InputError("start and count must be whole numbers.")
     group = request.path_params["group"]
-    return _answer(request, lambda views: views.listing(group, int(start), int(count)))
+    return _answer(request, lambda views: views.listing(group, *_span(request)))
+
+
+def found(request: Request) -> Response:
+    text, like = (request.query_params.get(name, "") for name in ("text", "like"))
+    return _answer(request, lambda views: views.found(text, like, *_span(request)))
+
+
+def prepare_search(request: Request) -> Response:
+    """Asked for when the search box is entered, so that loading overlaps with typing."""
+    _opened(request).views.catalog.index.prepare()
+    return JSONResponse({})
 
 
 def activity(request: Request) -> Response:
@@ -115,6 +125,13 @@ def _view(method: Callable[..., object]) -> Callable[[Request], Response]:
         return _answer(request, lambda views: method(views, **arguments))
 
     return endpoint
+
+
+def _span(request: Request) -> tuple[int, int]:
+    start, count = (request.query_params.get(*field) for field in (("start", "0"), ("count", "96")))
+    if not (start.isdecimal() and count.isdecimal()):
+        raise InputError("start and count must be whole numbers.")
+    return int(start), int(count)
 
 
 def _answer(request: Request, choose: Callable[[Views], object]) -> Response:

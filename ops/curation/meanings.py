@@ -1,0 +1,69 @@
+"""What each cluster means: the mean of its images' SigLIP vectors. Names follow from that alone.
+
+A version stores its clusters' meanings, so that most corrections need no vector to be read.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from safetensors.numpy import load_file, save_file
+
+from covey.ops.clustering.space import unit
+from covey.ops.curation.held_vectors import HoldingEncoder
+from covey.ops.joined import MEANING, is_joined
+from covey.ops.store.outputs import Output
+
+MEANINGS_FILE = "meanings.safetensors"
+SAMPLE = 256  # Members are in order of content hash, so a cluster's first are a fair sample.
+NOTICEABLE = 0.1  # The share of a cluster that must come or go before its meaning is taken again.
+
+type Meanings = dict[int, np.ndarray]  # Empty if the encoder knows no words.
+
+
+def measure_meanings(encoder: HoldingEncoder, clusters: pd.Series) -> Meanings:
+    """`clusters` is by image id. One whose vectors were deleted has no meaning."""
+    if encoder.spec.dimensions != MEANING.stop:
+        return {}
+    sample = clusters[clusters >= 0].groupby(clusters).head(SAMPLE)
+    found = encoder.available(sample.index)
+    return meanings_of(found.vectors, sample[found.ids].to_numpy())
+
+
+def meanings_of(vectors: np.ndarray, clusters: np.ndarray) -> Meanings:
+    if not is_joined(vectors):
+        return {}
+    # In the precision of the file, so that a name does not depend on having been stored.
+    return {
+        cluster: unit(vectors[clusters == cluster, MEANING]).mean(axis=0).astype(np.float16)
+        for cluster in np.unique(clusters).tolist()
+    }
+
+
+def updated_meanings(
+    meanings: Meanings, encoder: HoldingEncoder, before: pd.Series, after: pd.Series
+) -> Meanings:
+    """From those of the clusters `before` to those `after`, which has the same images."""
+    if not meanings:
+        return {}
+    differs = before.to_numpy() != after.to_numpy()
+    sizes = after[after >= 0].value_counts()
+    changes = pd.concat([before[differs], after[differs]]).value_counts()
+    is_same = changes.reindex(sizes.index, fill_value=0) < NOTICEABLE * sizes
+    kept = {cluster: meanings[cluster] for cluster in sizes.index[is_same] if cluster in meanings}
+    stale = sizes.index.difference(list(kept))
+    return kept | (measure_meanings(encoder, after[after.isin(stale)]) if len(stale) else {})
+
+
+def save_meanings(folder: Path, meanings: Meanings) -> None:
+    if meanings:
+        clusters = sorted(meanings)
+        means = np.stack([meanings[cluster] for cluster in clusters])
+        save_file({"clusters": np.array(clusters), "means": means}, folder / MEANINGS_FILE)
+
+
+def load_meanings(output: Output) -> Meanings:
+    if MEANINGS_FILE not in output.files:
+        return {}
+    arrays = load_file(output.file(MEANINGS_FILE))
+    return dict(zip(arrays["clusters"].tolist(), arrays["means"], strict=True))

@@ -1,0 +1,114 @@
+import re
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+
+import covey
+from covey.assets.mlflow_client import tracking_uri
+from covey.ops.clustering.space import unit
+from covey.ops.curation import edits
+from covey.ops.curation.naming import suggest_names
+from covey.ops.encoders.vocabulary import BUILT_IN, built_in_vocabulary
+from covey.ops.settings import validated
+from covey.pipelines.launch import launch
+from tests import worded
+from tests.samples import write_vectors
+from tests.worded import SIZES, by_word, meaning_of, worded_table
+
+things, worded_home = worded.things, worded.worded_home
+
+NAMED = {"zebra": "zebra", "tractor": "tractor", "pizza": "pizza", "violin": "pizza"}
+
+
+def test_names_follow_a_split_a_merge_and_a_large_move(things):
+    collection, ids = things.collection, by_word(things.assignments, "cluster")
+    assert by_word(things.assignments) == NAMED
+
+    violins = edits.split(collection, ids["pizza"]).cluster
+    assert by_word(things.assignments) == NAMED | {"violin": "violin"}
+
+    edits.merge(collection, [violins, ids["zebra"]])  # The smaller one's id stays.
+    assert by_word(things.assignments) == NAMED | {"violin": "zebra"}
+
+    edits.undo(collection)
+    table = things.assignments
+    edits.move(collection, table["image_id"][table["path"].str.startswith("tractor")], violins)
+    assert by_word(things.assignments) == NAMED | {"violin": "tractor"}
+
+
+def test_placed_images_and_the_registered_model_have_the_names(things, tmp_path):
+    things.split(by_word(things.assignments, "cluster")["pizza"])
+    new = worded_table({"zebra": 3, "violin": 3}, seed=1)
+    mlflow.set_tracking_uri(tracking_uri())
+    try:
+        served = mlflow.pyfunc.load_model("models:/covey-things@champion").predict(new)
+    finally:
+        mlflow.set_tracking_uri(None)
+    assigned = things.assign(write_vectors(tmp_path / "new.parquet", new))
+    source = write_vectors(tmp_path / "all.parquet", worded_table(SIZES), new)
+    launch("things", {"source": str(source)}, "place")
+
+    for table in (served, assigned, things.assignments.tail(6)):
+        placed = table[table["status"] == "clustered"]
+        assert by_word(placed) == {"zebra": "zebra", "violin": "violin"}
+
+
+def test_a_list_of_ones_own_renames_without_clustering_again(things, cli, tmp_path):
+    before = things.assignments
+    (words := tmp_path / "words.txt").write_text("farm machine\r\n\nstriped horse\nteapot\n")
+
+    printed = cli("run", "--name", "things", "--vocabulary", words, "--out", tmp_path / "a.csv")
+
+    own = {"zebra": "striped horse", "tractor": "farm machine", "pizza": None, "violin": None}
+    assert by_word(pd.read_csv(tmp_path / "a.csv")) == own
+    assert re.search(r"\d +striped horse +40 images", printed.out)
+    first, second = things.collection.versions()
+    assert first.stages["classifier"] == second.stages["classifier"]
+    assert things.assignments["cluster"].equals(before["cluster"])
+    words.unlink()
+    assert things.settings.vocabulary == ["farm machine", "striped horse", "teapot"]
+    assert "(suggested: farm machine)" in cli("explain", "things", "tractor/0-1.jpg").out
+
+
+@pytest.mark.parametrize("contents", [None, b"", b" \n\n", b"\xff\xd8\xff\xe0", b"x" * 201])
+def test_a_bad_list_is_refused(tmp_path, contents):
+    if contents is not None:
+        (tmp_path / "words.txt").write_bytes(contents)
+
+    with pytest.raises(covey.InputError, match=r"^vocabulary cannot be .*words\.txt"):
+        validated({"source": "photos", "vocabulary": str(tmp_path / "words.txt")})
+
+
+def test_nothing_is_suggested_for_noise_or_for_clusters_that_mean_the_same():
+    noise = unit(np.random.default_rng(0).standard_normal((4, 768)))
+    twins = unit(meaning_of("zebra") + 0.01 * noise)
+
+    assert suggest_names(dict(enumerate(noise / 5))) == {}
+    assert suggest_names(dict(enumerate(twins))) == {}
+    assert suggest_names({7: twins[0]}) == {7: "zebra"}
+
+
+def test_no_two_clusters_get_one_name():
+    zebra, horse, pizza = map(meaning_of, ("zebra", "horse", "pizza"))
+
+    names = suggest_names({0: 0.55 * zebra + 0.45 * horse, 1: zebra, 2: pizza})
+
+    assert names == {0: "horse", 1: "zebra", 2: "pizza"}
+
+
+def test_the_vocabulary_classes_nobody():
+    words = {word.lower() for word in built_in_vocabulary().words}
+    unfit = (
+        "man, woman, male, female, black, white, asian, african, indian, arab, mexican, native, "
+        "gypsy, eskimo, negro, coon, spade, chink, jew, muslim, christian, nun, monk, rabbi, "
+        "hijab, turban, yarmulke, sari, abaya, afro, dreadlock, gay, lesbian, queen, dwarf, "
+        "cripple, wheelchair, slave, prisoner, homo sapiens, ghetto, swastika, "
+        "rape, bitch, cock, ass, pussy, breast, penis, nude, bra, lingerie, condom, brothel"
+    )
+
+    assert not words & set(unfit.split(", "))
+    assert {"person", "frog", "sheep", "forest", "fog", "receipt", "bread", "fern"} <= words
+    assert len(words) > 6000 and BUILT_IN.stat().st_size < 6e6
+    assert "Princeton University" in BUILT_IN.with_name("LICENSE").read_text()
