@@ -14,7 +14,7 @@ from covey.ops.encoders.vocabulary import BUILT_IN, built_in_vocabulary
 from covey.ops.settings import validated
 from covey.pipelines.launch import launch
 from tests import worded
-from tests.samples import write_vectors
+from tests.samples import vector_table, write_vectors
 from tests.worded import SIZES, by_word, meaning_of, worded_table
 
 things, worded_home = worded.things, worded.worded_home
@@ -112,3 +112,15 @@ def test_the_vocabulary_classes_nobody():
     assert {"person", "frog", "sheep", "forest", "fog", "receipt", "bread", "fern"} <= words
     assert len(words) > 6000 and BUILT_IN.stat().st_size < 6e6
     assert "Princeton University" in BUILT_IN.with_name("LICENSE").read_text()
+
+
+def test_a_long_list_is_stored_and_cleared_and_warns_where_there_are_no_words(home, tmp_path):
+    source = write_vectors(tmp_path / "plain.parquet", vector_table([20, 20]))
+    words = [f"species {number}" for number in range(2000)]  # More than an MLflow parameter holds.
+
+    result = covey.run(source, 2, method="kmeans", retraining="none", vocabulary=words)
+
+    assert [text for text in result.warnings if text.startswith("vocabulary has no effect")]
+    assert covey.Curator("plain").settings.vocabulary == words
+    covey.run(name="plain", vocabulary="")
+    assert covey.Curator("plain").settings.vocabulary is None

@@ -3,10 +3,12 @@
 A version stores its clusters' meanings, so that most corrections need no vector to be read.
 """
 
+import threading
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from cachetools import LRUCache, cached
 from safetensors.numpy import load_file, save_file
 
 from covey.ops.clustering.space import unit
@@ -25,7 +27,17 @@ def measure_meanings(encoder: HoldingEncoder, clusters: pd.Series) -> Meanings:
     """`clusters` is by image id. One whose vectors were deleted has no meaning."""
     if encoder.spec.dimensions != MEANING.stop:
         return {}
-    sample = clusters[clusters >= 0].groupby(clusters).head(SAMPLE)
+    clustered = clusters[clusters >= 0]
+    return _of_sample(encoder, clustered.groupby(clustered.to_numpy()).head(SAMPLE))
+
+
+def _sample_key(encoder: HoldingEncoder, sample: pd.Series) -> tuple[Path, str, bytes]:
+    return encoder.store.path, "".join(sample.index.tolist()), sample.to_numpy().tobytes()
+
+
+@cached(LRUCache(1), _sample_key, threading.Lock())
+def _of_sample(encoder: HoldingEncoder, sample: pd.Series) -> Meanings:
+    """Kept, or each edit after a merge would read the store again."""
     found = encoder.available(sample.index)
     return meanings_of(found.vectors, sample[found.ids].to_numpy())
 

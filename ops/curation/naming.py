@@ -4,7 +4,11 @@ A word's fit is its mean cosine to the cluster's images: about 0.13 for a right 
 any one. docs/words.md says how the rules were measured.
 """
 
+import threading
+from collections.abc import Hashable
+
 import numpy as np
+from cachetools import LRUCache, cached
 
 from covey.ops.clustering.space import unit
 from covey.ops.curation.meanings import Meanings
@@ -30,6 +34,12 @@ def own_vocabulary(model: Output) -> Vocabulary | None:
     return Vocabulary.load(model.file(VOCABULARY_FILE)) if VOCABULARY_FILE in model.files else None
 
 
+def _key(meanings: Meanings, own: Vocabulary | None = None) -> Hashable:
+    means = frozenset((cluster, mean.tobytes()) for cluster, mean in meanings.items())
+    return means, own and tuple(own.words)
+
+
+@cached(LRUCache(1), _key, threading.Lock())  # Most edits change no meaning.
 def suggest_names(meanings: Meanings, own: Vocabulary | None = None) -> dict[int, str]:
     """By cluster id. No word is used twice, and a cluster that none fits is left out."""
     if not meanings:

@@ -69,10 +69,13 @@ def run(
     flags = {"retrain": retrain, "allow_shrink": allow_shrink}
     launched = launch(collection.name, {**checked, **flags}, owns_name=name is not None)
     version = collection.version(launched.facts["assignments"]["version"])
+    answers = Answers(collection, version)
+    if checked.get("vocabulary") and not answers.meanings:  # Only its vectors can tell.
+        idle.append("vocabulary has no effect here. It counts with the default encoder.")
     return Result(
         collection.name,
         version.number,
-        Answers(collection, version).table,
+        answers.table,
         collection.report_path,
         [*idle, *launched.warnings],
         launched.facts,
