@@ -21,7 +21,7 @@ from covey.ops.encoders.vocabulary import (
 from covey.ops.store.outputs import Output
 
 CONTRAST = 0.35  # How much a word's fit to the other clusters counts against it.
-RARITY_COST = 0.006  # Of the rarest built-in word, so that horse beats post horse.
+RARITY_COST = 0.015  # Of the rarest built-in word, so that horse beats post horse.
 RUNNERS_UP, NEARLY_AS_GOOD = 3, 0.008  # What a cluster may take if its best word is another's.
 LEAST_FIT = 0.06
 LEAST_LEAD = 0.008  # Over the word's mean fit to the other clusters.
