@@ -28,6 +28,9 @@ for _name, _value in {
     "OPENBLAS_THREAD_TIMEOUT": "16",
 }.items():
     os.environ.setdefault(_name, _value)
+# Some systems set this to decades, to mean no limit, and Hugging Face's client then overflows.
+if _timeout := os.environ.get("HF_HUB_ETAG_TIMEOUT", "").strip():
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = str(min(int(_timeout), 24 * 60 * 60))
 respect_quota()
 
 _MODULES = {
