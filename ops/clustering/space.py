@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
-RIDGE = 0.2  # Of the mean variance between neighbors.
+RIDGE = 0.5  # Of the mean variance between neighbors.
 FLAT_DIMENSIONS = 8
 ROWS_AT_ONCE = 16_384
 MOST_FULL_VALUES = 2**27  # 512 MiB.
@@ -56,6 +56,9 @@ class Space:
             lift = np.array([2 * np.linalg.norm(vectors.std(axis=0)) or 1], np.float32)
         return cls(mean, lift, np.eye(length + len(lift), dtype=np.float32))
 
+    def unstretched(self) -> Space:
+        return Space(self.mean, self.lift, np.eye(len(self.projection), dtype=np.float32))
+
     def centered(self, vectors: np.ndarray) -> np.ndarray:
         """Unit vectors that keep every direction, including those that the collection lacks."""
         if len(self.lift):
@@ -74,6 +77,7 @@ class Space:
     def fitted_to(self, centered: np.ndarray, neighbors: np.ndarray) -> Space:
         """Discriminant analysis, with pairs of neighbors in place of classes.
 
+        `centered` have been through this space's own projection, which the new one includes.
         Directions along which neighbors differ (pose, background) shrink. Each is weighted by the
         correlation between neighbors along it, so directions of mere noise vanish.
         """
@@ -88,7 +92,7 @@ class Space:
         ridge = RIDGE * np.trace(differing) / len(differing) + 1e-6 * len(centered) / len(differing)
         ratios, directions = scipy.linalg.eigh(shared, differing + ridge * np.eye(len(differing)))
         correlation = np.maximum(ratios, 0) / (1 + np.maximum(ratios, 0))
-        projection = directions * np.maximum(correlation, 1e-3)
+        projection = self.projection @ directions * np.maximum(correlation, 1e-3)
         projection /= np.abs(projection).max()
         return Space(self.mean, self.lift, projection.astype(np.float32, order="C"))
 
