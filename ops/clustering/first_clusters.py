@@ -15,10 +15,11 @@ from covey.ops.clustering.layers import LinearHeads
 from covey.ops.clustering.levels import natural_partition
 from covey.ops.clustering.neighborhood import SAMPLE, Neighborhood, sample_with_each
 from covey.ops.clustering.occupancy import with_every_cluster
-from covey.ops.clustering.proposals import is_complete, kmeans, polished, ranked_proposals
+from covey.ops.clustering.proposals import propose
 from covey.ops.clustering.scoring import SCORE_NOISE, partition_score
 from covey.ops.clustering.structure import has_structure
 from covey.ops.errors import InputError
+from covey.ops.methods.kmeans import kmeans
 from covey.ops.methods.scan import Scan, scan_loss
 from covey.ops.parallel import threads_for
 from covey.ops.settings import ClusterSettings
@@ -27,9 +28,7 @@ from covey.ops.training.checkpoints import Curves
 from covey.ops.training.loop import Schedule, train
 from covey.ops.training.views import VectorViews
 
-PROPOSED_HEADS = 3
-TEXTBOOK_HEADS = {"any": 4, "equal": 8}
-SETTLING_ROUNDS = 8
+TEXTBOOK_HEADS = 8
 
 
 @dataclass(frozen=True)
@@ -56,26 +55,25 @@ def find_clusters(neighborhood: Neighborhood, settings: ClusterSettings) -> Firs
 def _find_clusters(neighborhood: Neighborhood, settings: ClusterSettings) -> FirstClusters:
     sample, nodes = neighborhood.sample()
     if settings.n_clusters == "auto":
-        proposals = [natural_partition(sample, settings.seed)]
+        proposal = natural_partition(sample, settings.seed)
     elif settings.method == "scan" or settings.n_clusters in (1, len(sample)):
-        proposals = ranked_proposals(sample, settings.n_clusters, settings.seed)
+        proposal = propose(sample, settings.n_clusters, settings.seed)
     else:
         return _by_method(neighborhood, sample, nodes, settings.n_clusters, settings)
-    n_clusters = int(proposals[0].max() + 1)
+    n_clusters = int(proposal.max() + 1)
     heads: dict[str, Head] = {}
     curves: Curves = {}
     if 1 < n_clusters < len(sample):
         if settings.method != "scan":
             return _by_method(neighborhood, sample, nodes, n_clusters, settings)
-        heads, curves = _scan_heads(sample, proposals, settings)
-    chosen, head, sample_labels = _choose(sample, heads, proposals, settings)
+        heads, curves = _scan_heads(sample, proposal, settings)
+    chosen, head, sample_labels = _choose(sample, heads, proposal, settings)
     labels = head.predict(neighborhood.points)
     labels[nodes] = sample_labels
     if settings.n_clusters == "auto" and sample is not neighborhood:
         head, labels = _with_missed_groups(neighborhood, head, labels)
     facts = {
-        "has_structure": _is_structured(sample, proposals[0], settings) or len(head) > n_clusters,
-        "proposals": len(proposals),
+        "has_structure": _is_structured(sample, proposal, settings) or len(head) > n_clusters,
         "heads": len(heads),
         "chosen_head": chosen,
         "score": round(partition_score(sample, sample_labels), 4),
@@ -147,53 +145,24 @@ def _by_method(
 def _choose(
     neighborhood: Neighborhood,
     heads: dict[str, Head],
-    proposals: list[np.ndarray],
+    proposal: np.ndarray,
     settings: ClusterSettings,
 ) -> tuple[str, Head, np.ndarray]:
-    """The best head that uses every cluster, unless training only spoiled the best proposal."""
-    proposal, n_clusters = proposals[0], proposals[0].max() + 1
-    answers = {name: head.predict(neighborhood.points) for name, head in heads.items()}
-    answers = {name: labels for name, labels in answers.items() if is_complete(labels, n_clusters)}
-    if settings.sizes == "equal":
-        merit = {name: -_selection_loss(neighborhood, heads[name]) for name in answers}
-        least = -np.inf
-    else:
-        starts = _by_name(proposals)
-        merit = {
-            name: partition_score(neighborhood, answers[name], starts.get(name, proposal))
-            for name in answers
-        }
-        least = partition_score(neighborhood, proposal) - SCORE_NOISE
-        textbook = {name: labels for name, labels in answers.items() if name not in starts}
-        if even := _still_even(neighborhood, textbook, max([least + SCORE_NOISE, *merit.values()])):
-            return even[0], Head.discriminant(neighborhood.points, even[1]), even[1]
-    if merit and merit[best := max(merit, key=merit.__getitem__)] >= least:
-        return best, heads[best], answers[best]
+    """The best head that uses every cluster, unless training only spoiled the proposal."""
+    least = partition_score(neighborhood, proposal) - SCORE_NOISE
+    for name in sorted(heads, key=lambda name: _selection_loss(neighborhood, heads[name])):
+        labels = heads[name].predict(neighborhood.points)
+        if _uses_all(heads[name], labels) and (
+            settings.sizes == "equal" or partition_score(neighborhood, labels) >= least
+        ):
+            return name, heads[name], labels
     head = Head.discriminant(neighborhood.points, proposal)
     labels = head.predict(neighborhood.points)
-    return "untrained proposal", head, labels if is_complete(labels, n_clusters) else proposal
+    return "untrained proposal", head, labels if _uses_all(head, labels) else proposal
 
 
-def _still_even(
-    neighborhood: Neighborhood, answers: dict[str, np.ndarray], to_beat: float
-) -> tuple[str, np.ndarray] | None:
-    """The best textbook answer, if it clearly wins once its borders have been left to settle.
-
-    Its loss made its sizes equal. If they stay so with no such pressure, the data has them.
-    """
-    best, to_beat = None, to_beat + SCORE_NOISE
-    for name, labels in answers.items():
-        score = partition_score(neighborhood, labels)
-        for _ in range(SETTLING_ROUNDS):
-            if score > to_beat:
-                score = partition_score(neighborhood, labels := polished(neighborhood, labels))
-        if score > to_beat:
-            best, to_beat = (f"{name}, settled", labels), score
-    return best
-
-
-def _by_name(proposals: list[np.ndarray]) -> dict[str, np.ndarray]:
-    return {f"proposal {rank}": labels for rank, labels in enumerate(proposals[:PROPOSED_HEADS], 1)}
+def _uses_all(head: Head, labels: np.ndarray) -> bool:
+    return bool(np.bincount(labels, minlength=len(head)).all())
 
 
 def selection_losses(logits: torch.Tensor, neighbors: torch.Tensor) -> torch.Tensor:
@@ -211,27 +180,22 @@ def _selection_loss(neighborhood: Neighborhood, head: Head) -> float:
 
 
 def _scan_heads(
-    neighborhood: Neighborhood, proposals: list[np.ndarray], settings: ClusterSettings
+    neighborhood: Neighborhood, proposal: np.ndarray, settings: ClusterSettings
 ) -> tuple[dict[str, Head], Curves]:
-    """Heads that start from proposals and expect their sizes, and heads that expect equal ones."""
-    n_clusters = proposals[0].max() + 1
-    starts, priors = {}, []
-    for name, labels in _by_name(proposals if settings.sizes == "any" else []).items():
-        starts[name] = Head.discriminant(neighborhood.points, labels)
-        priors.append(np.bincount(labels) / len(labels))
-    # Under auto the hierarchy has chosen the clusters, not merely their number.
-    is_chosen = settings.n_clusters == "auto" and settings.sizes == "any"
-    for number in range(0 if is_chosen else TEXTBOOK_HEADS[settings.sizes]):
+    """A head that starts from the proposal and expects its sizes, or several that expect equal."""
+    n_clusters, points = proposal.max() + 1, neighborhood.points
+    if settings.sizes == "any":
+        starts = {"proposal": Head.discriminant(points, proposal)}
+        priors = np.bincount(proposal)[None] / len(proposal)
+    else:
         # From random weights, most heads end with two groups in one cluster and one in two.
-        start = kmeans(
-            neighborhood.main_coordinates(n_clusters), n_clusters, 1, settings.seed + 10 + number
-        ).labels_
-        starts[f"textbook {number + 1}"] = Head.toward_centroids(
-            neighborhood.points, start, n_clusters
-        )
-        priors.append(np.full(n_clusters, np.nan))
+        main, starts = neighborhood.main_coordinates(n_clusters), {}
+        for number in range(TEXTBOOK_HEADS):
+            start = kmeans(main, n_clusters, 1, settings.seed + 10 + number).labels_
+            starts[f"textbook {number + 1}"] = Head.toward_centroids(points, start, n_clusters)
+        priors = np.full((TEXTBOOK_HEADS, n_clusters), np.nan)
     layer, close = LinearHeads(list(starts.values())), neighborhood.close(n_clusters)
-    method = Scan(nn.Identity(), layer, torch.tensor(np.array(priors)).float(), torch.tensor(close))
+    method = Scan(nn.Identity(), layer, torch.tensor(priors).float(), torch.tensor(close))
     # A batch must hold enough images to estimate every cluster's share.
     batch_size = int(np.clip(5 * n_clusters, 512, 2048))
     schedule = Schedule(epochs=10, steps_per_epoch=15, batch_size=batch_size, learning_rate=0.02)

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
-from covey.ops.clustering.graph import linked_pieces
 from covey.ops.clustering.neighborhood import SAMPLE, Neighborhood, spread_sample
+from covey.ops.clustering.search import linked_pieces
 from covey.ops.clustering.space import by_blocks
 
 SMALLEST_GROUP = 4  # Fewer are taken for shots of one scene.

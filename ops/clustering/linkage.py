@@ -7,9 +7,9 @@ from functools import cache
 import numpy as np
 from scipy.spatial.distance import squareform
 
-from covey.ops.clustering.graph import linked_pieces
 from covey.ops.clustering.head import membership
 from covey.ops.clustering.neighborhood import spread_sample
+from covey.ops.clustering.search import linked_pieces
 
 LEVELS_TRIED = 40
 JUDGES = 2000  # So many points give a silhouette to within 0.01.

@@ -1,19 +1,17 @@
 """A collection as clustering sees it: one node for each picture, and its neighbors."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from covey.ops.clustering.equal_vectors import originals_by_vectors
 from covey.ops.clustering.search import exact_neighbors, nearest_neighbors
-from covey.ops.clustering.space import Centered, Space
+from covey.ops.clustering.space import Centered, Space, unit
 from covey.ops.clustering.weighing import weighing
 from covey.ops.joined import is_joined
 from covey.ops.sampling import spread_sample
 
-NEIGHBORS = 30
 CLOSE_NEIGHBORS = 10
 SAMPLE = 20_000  # Enough to fit a space or to propose clusters.
 LEAST_TO_STRETCH = 60
@@ -80,18 +78,10 @@ class Neighborhood:
     def __len__(self) -> int:
         return len(self.rows)
 
-    @cached_property
-    def covariance(self) -> np.ndarray:
-        mean, total = self.points.mean(axis=0, dtype=np.float64), np.zeros(())
-        for start in range(0, len(self), SAMPLE):
-            block = self.points[start : start + SAMPLE] - mean
-            total = total + block.T @ block
-        return total / len(self)
-
     def main_coordinates(self, n_clusters: int) -> np.ndarray:
         """The coordinates that matter for so many clusters. A fitted space puts them last."""
         count = max(64, 2 * n_clusters) if len(self) >= LEAST_TO_STRETCH else self.points.shape[1]
-        return self.points[:, -count:]
+        return unit(self.points[:, -count:])
 
     def close(self, n_clusters: int, *, plain: bool = False) -> np.ndarray:
         """As many neighbors as clusters of the mean size could hold with room to spare."""
@@ -129,7 +119,7 @@ def _searched(
 ) -> Neighborhood:
     plain = plain or _nearest(centered[:], CLOSE_NEIGHBORS)
     points = centered.stretched(space)
-    neighbors = _nearest(points, NEIGHBORS)[0]
+    neighbors = _nearest(points, CLOSE_NEIGHBORS)[0]
     return Neighborhood(space, rows, node_of, centered, points, neighbors, *plain)
 
 

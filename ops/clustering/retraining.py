@@ -116,7 +116,7 @@ def rejection(
         return f"lost {lost} of {len(sizes)} clusters"
     if (
         scored
-        and partition_score(neighborhood, after, before)
+        and partition_score(neighborhood, after)
         < partition_score(neighborhood, before) - SCORE_NOISE
     ):
         return "made the label-free score worse"

@@ -2,6 +2,8 @@
 
 import faiss
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from threadpoolctl import threadpool_limits
 
 from covey.ops.clustering.gpu_search import MOST_NEIGHBORS, search_on_gpu, uses_gpu
@@ -41,6 +43,13 @@ def exact_neighbors(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The same for only some `rows`, however many points there are."""
     return _without(np.arange(len(points))[rows], *search(points, points[rows], count + 1))
+
+
+def linked_pieces(neighbors: np.ndarray, is_link: np.ndarray) -> np.ndarray:
+    """Each node's connected component, over only the edges that `is_link` marks."""
+    edges = np.nonzero(is_link)[0], neighbors[is_link]
+    graph = coo_array((np.ones(len(edges[0]), bool), edges), shape=(len(neighbors),) * 2)
+    return connected_components(graph, directed=False)[1]
 
 
 def recall(points: np.ndarray, neighbors: np.ndarray) -> float:

@@ -7,6 +7,8 @@ import numpy as np
 import scipy.linalg
 
 RIDGE = 0.5  # Of the mean variance between neighbors.
+CORRELATION_POWER = 2
+LEVELLING = 0.25  # At 0 the widest gap drowns all others. At 0.5 every direction counts alike.
 FLAT_DIMENSIONS = 8
 ROWS_AT_ONCE = 16_384
 MOST_FULL_VALUES = 2**27  # 512 MiB.
@@ -91,8 +93,9 @@ class Space:
         differing = (centered * degree[:, None]).T @ centered - shared
         ridge = RIDGE * np.trace(differing) / len(differing) + 1e-6 * len(centered) / len(differing)
         ratios, directions = scipy.linalg.eigh(shared, differing + ridge * np.eye(len(differing)))
-        correlation = np.maximum(ratios, 0) / (1 + np.maximum(ratios, 0))
-        projection = self.projection @ directions * np.maximum(correlation, 1e-3)
+        variances = 1 + np.maximum(ratios, 0)
+        weights = (1 - 1 / variances) ** CORRELATION_POWER / variances**LEVELLING
+        projection = self.projection @ directions * np.maximum(weights, 1e-3)
         projection /= np.abs(projection).max()
         return Space(self.mean, self.lift, projection.astype(np.float32, order="C"))
 

@@ -4,10 +4,10 @@ import numpy as np
 
 from covey.ops.clustering.linkage import linked_partition, silhouette
 from covey.ops.clustering.neighborhood import Neighborhood, spread_sample
-from covey.ops.clustering.proposals import kmeans
 from covey.ops.clustering.scoring import cluster_quality
 from covey.ops.clustering.search import nearest_neighbors
 from covey.ops.clustering.space import Centered, unit
+from covey.ops.methods.kmeans import kmeans
 
 TRIAL_SIZE = 2000
 # Groups are real if neighbors cross their borders at most this often, relative to noise.

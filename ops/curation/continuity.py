@@ -6,18 +6,18 @@ import numpy as np
 import pandas as pd
 
 from covey.ops.clustering.confidence import FAMILIAR_NEIGHBORS, familiarity
-from covey.ops.clustering.graph import linked_pieces
+from covey.ops.clustering.cost import entropy
 from covey.ops.clustering.head import Head
 from covey.ops.clustering.neighborhood import SAMPLE, Neighborhood, sample_with_each, spread_sample
-from covey.ops.clustering.scoring import entropy, graph_score, level_score, partition_score
-from covey.ops.clustering.search import search
+from covey.ops.clustering.scoring import graph_score, level_score, partition_score
+from covey.ops.clustering.search import linked_pieces, search
 from covey.ops.curation.corrections import Decisions
 from covey.ops.curation.matching import inherited_ids, shared_members
 
 UNNUMBERED = 2**40  # New clusters count from here until they are given ids.
 # Every earlier image that changes its id breaks someone's join. This is the price, in units of
 # score, if all of them did.
-CHANGE_COST = 1.0
+CHANGE_COST = 0.4
 # An earlier image leaves its cluster only when the head finds another this much likelier.
 RELUCTANCE = 4.0
 COLLAPSED = 0.5
