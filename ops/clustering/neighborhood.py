@@ -1,6 +1,6 @@
 """A collection as clustering sees it: one node for each picture, and its neighbors."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -8,8 +8,6 @@ import pandas as pd
 from covey.ops.clustering.equal_vectors import originals_by_vectors
 from covey.ops.clustering.search import exact_neighbors, nearest_neighbors
 from covey.ops.clustering.space import Centered, Space, unit
-from covey.ops.clustering.weighing import weighing
-from covey.ops.joined import is_joined
 from covey.ops.sampling import spread_sample
 
 CLOSE_NEIGHBORS = 10
@@ -28,10 +26,11 @@ class Neighborhood:
     centered: Centered
     points: np.ndarray  # Centered and stretched.
     neighbors: np.ndarray  # Among `points`.
-    # Among `centered`. Stretching flatters any clustering, so quality is judged on these.
+    # Among `centered`. Stretching flatters any clustering, so it is judged on these.
     plain_neighbors: np.ndarray
     plain_similarities: np.ndarray
     _samples: dict[int, Neighborhood] = field(default_factory=dict)
+    _plain_in_sample: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, vectors: np.ndarray, originals: np.ndarray | None = None) -> Neighborhood:
@@ -62,18 +61,14 @@ class Neighborhood:
     ) -> Neighborhood:
         """For vectors that are centered in `space`, which is fitted to them afresh."""
         plain = plain or _nearest(centered[:], CLOSE_NEIGHBORS)
-        nodes = spread_sample(len(centered), SAMPLE)
-        sample, inputs = centered[nodes], centered.vectors[centered.rows[nodes]]
-        pairs = plain if len(nodes) == len(centered) else None
-        space = space.unstretched()
-        if is_joined(inputs):
-            space = replace(space, projection=weighing(inputs, sample))
-            sample, pairs = space.stretched(sample), None
+        sample = centered[spread_sample(len(centered), SAMPLE)]
+        pairs = plain if len(sample) == len(centered) else _nearest(sample, CLOSE_NEIGHBORS)
         if len(centered) >= LEAST_TO_STRETCH:
-            pairs = pairs or _nearest(sample, CLOSE_NEIGHBORS)
             space = space.fitted_to(sample, pairs[0][:, : len(centered) // 20])
         rows, node_of = rows_and_nodes or (np.arange(len(centered)),) * 2
-        return _searched(space, rows, node_of, centered, plain)
+        neighborhood = _searched(space, rows, node_of, centered, plain)
+        neighborhood._plain_in_sample[SAMPLE] = pairs
+        return neighborhood
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -94,8 +89,10 @@ class Neighborhood:
         if len(nodes) == len(self):
             return self, nodes
         if size not in self._samples:
-            every = np.arange(size)
-            self._samples[size] = _searched(self.space, every, every, self.centered.among(nodes))
+            every, plain = np.arange(size), self._plain_in_sample.get(size)
+            self._samples[size] = _searched(
+                self.space, every, every, self.centered.among(nodes), plain
+            )
         return self._samples[size], nodes
 
     def moved_to(self, vectors: np.ndarray) -> Neighborhood:

@@ -1,14 +1,20 @@
 """The space in which images are compared: centered, then stretched where neighbors agree."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import scipy.linalg
 
+from covey.ops.clustering.weighing import weighing
+from covey.ops.joined import LOOK, MEANING, is_joined
+from covey.ops.sampling import spread_sample
+
 RIDGE = 0.5  # Of the mean variance between neighbors.
 CORRELATION_POWER = 2
 LEVELLING = 0.25  # At 0 the widest gap drowns all others. At 0.5 every direction counts alike.
+MOST_DIMENSIONS = 384  # Of the stretched space.
+IMAGES_WEIGHED = 2000
 FLAT_DIMENSIONS = 8
 ROWS_AT_ONCE = 16_384
 MOST_FULL_VALUES = 2**27  # 512 MiB.
@@ -44,6 +50,7 @@ class Space:
     mean: np.ndarray
     lift: np.ndarray  # One value, or none: see `around`.
     projection: np.ndarray
+    weighing: np.ndarray | None = None  # Of the default encoder's two views.
 
     @classmethod
     def around(cls, vectors: np.ndarray) -> Space:
@@ -56,10 +63,11 @@ class Space:
             # the cosine follow the distance.
             mean = vectors.mean(axis=0)
             lift = np.array([2 * np.linalg.norm(vectors.std(axis=0)) or 1], np.float32)
-        return cls(mean, lift, np.eye(length + len(lift), dtype=np.float32))
-
-    def unstretched(self) -> Space:
-        return Space(self.mean, self.lift, np.eye(len(self.projection), dtype=np.float32))
+        space = cls(mean, lift, np.eye(length + len(lift), dtype=np.float32))
+        if is_joined(vectors):
+            some = vectors[spread_sample(len(vectors), IMAGES_WEIGHED)]
+            return replace(space, weighing=weighing(unit(some[:, MEANING]), space.centered(some)))
+        return space
 
     def centered(self, vectors: np.ndarray) -> np.ndarray:
         """Unit vectors that keep every direction, including those that the collection lacks."""
@@ -67,7 +75,13 @@ class Space:
             return unit(np.c_[vectors - self.mean, np.full(len(vectors), self.lift[0])])
         directions = unit(vectors)
         directions -= self.mean
-        return unit(directions)
+        return self.weighed(directions)
+
+    def weighed(self, vectors: np.ndarray) -> np.ndarray:
+        """As unit vectors, which are centered only if `vectors` are."""
+        if self.weighing is None:
+            return unit(vectors)
+        return unit(np.c_[vectors[:, LOOK], vectors[:, MEANING] @ self.weighing])
 
     def stretched(self, centered: np.ndarray) -> np.ndarray:
         return unit(centered @ self.projection)
@@ -79,12 +93,15 @@ class Space:
     def fitted_to(self, centered: np.ndarray, neighbors: np.ndarray) -> Space:
         """Discriminant analysis, with pairs of neighbors in place of classes.
 
-        `centered` have been through this space's own projection, which the new one includes.
         Directions along which neighbors differ (pose, background) shrink. Each is weighted by the
         correlation between neighbors along it, so directions of mere noise vanish.
         """
         if len(self.lift):
             return self
+        axes = np.eye(centered.shape[1])
+        if len(axes) > MOST_DIMENSIONS:
+            axes = np.linalg.eigh(centered.T @ centered)[1][:, -MOST_DIMENSIONS:]
+            centered = centered @ axes
         centered = centered.astype(np.float64)  # For equal vectors, only rounding would differ.
         around = sum(centered[column] for column in neighbors.T) / neighbors.shape[1]
         degree = 1 + np.bincount(neighbors.ravel(), minlength=len(centered)) / neighbors.shape[1]
@@ -95,19 +112,22 @@ class Space:
         ratios, directions = scipy.linalg.eigh(shared, differing + ridge * np.eye(len(differing)))
         variances = 1 + np.maximum(ratios, 0)
         weights = (1 - 1 / variances) ** CORRELATION_POWER / variances**LEVELLING
-        projection = self.projection @ directions * np.maximum(weights, 1e-3)
+        projection = axes @ directions * np.maximum(weights, 1e-3)
         projection /= np.abs(projection).max()
-        return Space(self.mean, self.lift, projection.astype(np.float32, order="C"))
+        return replace(self, projection=projection.astype(np.float32, order="C"))
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {f"space.{name}": value for name, value in vars(self).items()}
+        return {f"space.{name}": value for name, value in vars(self).items() if value is not None}
+
+    def halved(self) -> Space:
+        """For storing. It keeps a cosine of 0.9999."""
+        large = {name: value for name, value in vars(self).items() if np.ndim(value) == 2}
+        return replace(self, **{name: value.astype(np.float16) for name, value in large.items()})
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Space:
-        mean, lift, projection = (
-            arrays[f"space.{name}"] for name in ("mean", "lift", "projection")
-        )
-        return cls(mean, lift, projection.astype(np.float32))
+        names = [field.name for field in fields(cls) if f"space.{field.name}" in arrays]
+        return cls(**{name: arrays[f"space.{name}"].astype(np.float32) for name in names})
 
 
 @dataclass(frozen=True)
@@ -133,7 +153,9 @@ class Centered:
 
     def directions(self, nodes: np.ndarray | slice) -> np.ndarray:
         """Unit vectors that are not centered, which would blur a group that fills the middle."""
-        return self[nodes] if len(self.space.lift) else unit(self.vectors[self.rows[nodes]])
+        if len(self.space.lift):
+            return self[nodes]
+        return self.space.weighed(self.vectors[self.rows[nodes]])
 
     def among(self, nodes: np.ndarray) -> Centered:
         return Centered(self.space, self.vectors, self.rows[nodes])

@@ -1,6 +1,6 @@
 """The published model: what places new images, for `covey assign`, the sensor and MLflow alike."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -51,9 +51,8 @@ def save_model(
             similarities = nearest_neighbors(references, FAMILIAR_NEIGHBORS)[1]
         least = least_familiarity(familiarity(similarities))
     arrays = {"least_familiarity": np.array([least], np.float32)}
-    # These two are most of a version's size, and keep a cosine of 0.9999 in fewer bits.
-    space = replace(space, projection=space.projection.astype(np.float16))
-    if not len(space.lift):
+    space = space.halved()
+    if not len(space.lift):  # They are most of a version's size, and keep a cosine of 0.9999.
         peaks = np.abs(references).max(axis=1, keepdims=True).astype(np.float32).clip(1e-9)
         references = (127 * (references / peaks)).round().astype(np.int8)
     save_file(
