@@ -7,6 +7,7 @@ from torch.nn import functional as F
 
 from covey.ops.clustering.head import SHARPNESS, Head
 from covey.ops.clustering.space import Space
+from covey.ops.joined import LOOK, MEANING
 
 
 class LinearHeads(nn.Module):
@@ -43,7 +44,10 @@ class FixedSpace(nn.Module):
         super().__init__()
         self.length = length
         self.register_buffer("mean", torch.tensor(space.mean), persistent=False)
-        self.register_buffer("projection", torch.tensor(space.projection), persistent=False)
+        projection = space.projection
+        if space.weighing is not None:
+            projection = np.r_[projection[LOOK], space.weighing @ projection[MEANING]]
+        self.register_buffer("projection", torch.tensor(projection), persistent=False)
 
     def forward(self, vectors: Tensor) -> Tensor:
         with torch.autocast(vectors.device.type, enabled=False):
