@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import dagster as dg
 
 from covey.assets.partitions import collections
+from covey.ops.doubt import DOUBTFUL, are_doubtful
 from covey.ops.store.outputs import Facts
 
 
@@ -79,6 +80,13 @@ CHECKS = (
         "Retraining lost no cluster and is no worse by the label-free score.",
         lambda facts: facts["rejected"],
         "Retraining {rejected}, so the first clusters were kept.",
+    ),
+    Check(
+        "candidate",
+        "groups_are_clear",
+        "Most images clearly belong to their cluster, as far as can be told without labels.",
+        are_doubtful,
+        DOUBTFUL,
     ),
     Check(
         "candidate",

@@ -9,7 +9,8 @@ from sklearn.metrics import adjusted_rand_score
 
 from covey.ops.clustering.first_clusters import find_clusters
 from covey.ops.clustering.neighborhood import Neighborhood
-from covey.ops.clustering.scoring import cluster_quality
+from covey.ops.clustering.scoring import neighbor_agreement
+from covey.ops.clustering.separation import separation
 from covey.ops.errors import InputError
 from covey.ops.settings import ClusterSettings
 from covey.ops.training.loop import Diverged
@@ -38,12 +39,13 @@ def compare_methods(
             continue
         rows[method] = {
             "seconds": time.perf_counter() - started,
-            "quality": cluster_quality(neighborhood, found.labels)[1],
+            "separation": separation(neighborhood, found.labels)[1],
+            "quality": neighbor_agreement(neighborhood, found.labels),
             "score": found.facts["score"],
         }
         labels[method] = found.labels[neighborhood.node_of]
     agreement = labels.corr(adjusted_rand_score)
-    columns = ["seconds", "quality", "score", "agreement", "failure"]
+    columns = ["seconds", "separation", "quality", "score", "agreement", "failure"]
     table = pd.DataFrame.from_dict(rows, orient="index").reindex(columns=columns)
     table["agreement"] = agreement.mask(np.eye(len(agreement), dtype=bool)).mean()
     return Comparison(table.rename_axis("method"), agreement, labels)

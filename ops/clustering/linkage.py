@@ -48,11 +48,18 @@ def silhouette(points: np.ndarray, labels: np.ndarray, least: int) -> float:
         return 0.0
     judges = spread_sample(len(points), JUDGES)
     counted = judges[counts[labels[judges]]]
-    distances, own = _distances(points, labels, counted, least), labels[counted, None]
+    inside, outside = own_and_next(points, labels, counted, least)
+    return float(np.sum((outside - inside) / np.maximum(outside, inside).clip(1e-6)) / len(judges))
+
+
+def own_and_next(
+    points: np.ndarray, labels: np.ndarray, rows: np.ndarray, least: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean distance from each of `rows` to the rest of its cluster, and to the next cluster."""
+    distances, own = _distances(points, labels, rows, least), labels[rows, None]
     inside = np.take_along_axis(distances, own, axis=1)[:, 0]
     np.put_along_axis(distances, own, np.inf, axis=1)
-    outside = distances.min(axis=1)
-    return float(np.sum((outside - inside) / np.maximum(outside, inside).clip(1e-6)) / len(judges))
+    return inside, distances.min(axis=1)
 
 
 def best_count(score: Callable[[int], float], most: int) -> int:

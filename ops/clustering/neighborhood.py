@@ -73,10 +73,15 @@ class Neighborhood:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def is_stretched(self) -> bool:
+        return len(self) >= LEAST_TO_STRETCH and not len(self.space.lift)
+
     def main_coordinates(self, n_clusters: int) -> np.ndarray:
         """The coordinates that matter for so many clusters. A fitted space puts them last."""
-        count = max(64, 2 * n_clusters) if len(self) >= LEAST_TO_STRETCH else self.points.shape[1]
-        return unit(self.points[:, -count:])
+        if not self.is_stretched:
+            return self.points
+        return unit(self.points[:, -max(64, 2 * n_clusters) :])
 
     def close(self, n_clusters: int, *, plain: bool = False) -> np.ndarray:
         """As many neighbors as clusters of the mean size could hold with room to spare."""

@@ -1,5 +1,6 @@
 """A method as its paper runs it: on augmented pixels, training the network."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +17,6 @@ from covey.ops.clustering.near_copies import find_originals
 from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.clustering.network_retraining import trainable
 from covey.ops.clustering.occupancy import require_no_collapse
-from covey.ops.clustering.space import Space
 from covey.ops.encoders.embedding import Encoder
 from covey.ops.encoders.machine import HERE, Machine
 from covey.ops.encoders.networks import Backbone, is_own
@@ -74,11 +74,8 @@ def _scan(trainer: Trainer, backbone: Backbone, neighborhood: Neighborhood) -> F
     """The head starts from SCAN's answer on the cached vectors, which takes only seconds."""
     first = find_clusters(neighborhood, trainer.settings.model_copy(update={"tuning": {}})).labels
     # Stretching fits the network as it was, and would magnify each change that training makes.
-    space = Space(
-        neighborhood.space.mean,
-        neighborhood.space.lift,
-        np.eye(len(neighborhood.space.mean), dtype=np.float32),
-    )
+    identity = np.eye(len(neighborhood.space.mean), dtype=np.float32)
+    space = replace(neighborhood.space, projection=identity)
     heads = LinearHeads([Head.discriminant(neighborhood.centered[:], first)])
     shares = np.bincount(first) / len(first) * (1 if trainer.settings.sizes == "any" else np.nan)
     priors, close = (

@@ -29,15 +29,21 @@ def graph_score(
     return float(1.5 * entropy(np.bincount(starts)) - entropy(pairs))
 
 
-def cluster_quality(neighborhood: Neighborhood, labels: np.ndarray) -> tuple[np.ndarray, float]:
-    """How often neighbors share a cluster, from 0 for chance to 1 for always: each, and overall."""
+def neighbors_sharing(neighborhood: Neighborhood, labels: np.ndarray) -> np.ndarray:
+    """For each node, the share of its plain neighbors that are in its cluster."""
     sizes = np.bincount(labels)
-    if len(sizes) == 1:
-        return np.zeros(1), 0.0
     close = neighborhood.close(len(sizes), plain=True)
     # A cluster of four cannot fill ten places, so only as many count as it could fill.
-    counted = np.arange(close.shape[1]) < np.maximum(sizes[labels, None] - 1, 1)
-    agreement = (counted & (labels[close] == labels[:, None])).sum(axis=1) / counted.sum(axis=1)
-    agreeing, chance = np.bincount(labels, agreement) / sizes, (sizes - 1) / (len(labels) - 1)
-    overall = sizes @ (agreeing - chance) / (sizes @ (1 - chance))
-    return ((agreeing - chance) / (1 - chance)).clip(0, 1), float(np.clip(overall, 0, 1))
+    counted = np.arange(close.shape[1]) < sizes[labels, None] - 1
+    strangers = (counted & (labels[close] != labels[:, None])).sum(axis=1)
+    return 1 - strangers / np.maximum(counted.sum(axis=1), 1)
+
+
+def neighbor_agreement(neighborhood: Neighborhood, labels: np.ndarray) -> float:
+    """How often neighbors share a cluster, from 0 for chance to 1 for always."""
+    if not labels.any():
+        return 0.0
+    others = np.bincount(labels)[labels] - 1
+    agreeing = np.mean(neighbors_sharing(neighborhood, labels) * (others > 0))
+    chance = others.mean() / (len(labels) - 1)
+    return float(np.clip((agreeing - chance) / (1 - chance), 0, 1))

@@ -10,7 +10,7 @@ from covey.ops.store.files import replacing
 
 PANELS = {
     "Seconds": ["seconds"],
-    "Quality, without labels": ["quality"],
+    "Separation, without labels": ["separation"],
     "Against the labels": ["acc", "nmi", "ari"],
 }
 

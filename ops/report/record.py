@@ -4,6 +4,7 @@ from typing import Any
 
 from covey.ops.curation.answers import Answers
 from covey.ops.curation.corrections import Correction
+from covey.ops.doubt import DOUBTFUL, are_doubtful
 from covey.ops.report.scores import PLOT_FILE, score_rows
 from covey.ops.report.thumbnails import data_url
 from covey.ops.store.addresses import dagster_run_url
@@ -22,6 +23,8 @@ def notices(answers: Answers) -> list[str]:
     said = []
     if not clusters["has_structure"]:
         said.append("No structure found: these images fall into groups no better than noise does.")
+    elif are_doubtful(answers.output.facts):
+        said.append(DOUBTFUL.format(**answers.output.facts))
     if classifier["rejected"]:
         said.append(f"Retraining {classifier['rejected']}, so the first clusters were kept.")
     if answers.version.outcome == "held_back":
@@ -43,9 +46,9 @@ def _evaluation(answers: Answers) -> Output:
     return answers.collection.output(answers.version, stage)
 
 
-def qualities(answers: Answers) -> dict[int, float]:
-    """By cluster, but for those merged or split since they were measured."""
-    quality = answers.output.table("clusters").set_index("cluster")["quality"].to_dict()
+def separations(answers: Answers) -> dict[int, float]:
+    """By cluster, but for those merged or split since they were measured. Format 1 has none."""
+    measured = dict(answers.output.table("clusters").set_index("cluster").get("separation", {}))
     log, seen = answers.log, answers.model_version.corrections
     in_force = log.in_force()
     since = [entry for position, entry in in_force.items() if position >= seen]
@@ -53,8 +56,8 @@ def qualities(answers: Answers) -> dict[int, float]:
     for entry in since + [log.entries[position] for position in undone if position < seen]:
         if entry.kind in ("merge", "split"):
             for cluster in (entry.cluster, *entry.sources):
-                quality.pop(cluster, None)
-    return quality
+                measured.pop(cluster, None)
+    return measured
 
 
 def history(answers: Answers) -> Json:
@@ -82,6 +85,6 @@ def _version(answers: Answers, version: Version) -> Json:
     run_id = version.made_by.get("dagster_run")
     return {
         **version.model_dump(include={"number", "created", "outcome", "summary"}),
-        **{name: facts[name] for name in ("rows", "clusters", "quality")},
+        **{name: facts.get(name) for name in ("rows", "clusters", "separation")},
         "run": run_id and dagster_run_url(run_id),
     }

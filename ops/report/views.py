@@ -8,6 +8,7 @@ import pandas as pd
 
 from covey.ops.curation.answers import Answers
 from covey.ops.curation.explanations import clusters_in, corrections_of
+from covey.ops.doubt import DOUBTFUL_BELOW
 from covey.ops.errors import InputError
 from covey.ops.report import record
 from covey.ops.report.attention import alike_clusters, doubtful_images
@@ -38,7 +39,7 @@ class Views:
 
     def overview(self) -> Json:
         answers, version = self.answers, self.answers.version
-        quality, in_force = record.qualities(answers), answers.log.in_force()
+        separations, in_force = record.separations(answers), answers.log.in_force()
         return {
             "name": answers.collection.name,
             "state": state_of(version, len(answers.log)),
@@ -46,7 +47,8 @@ class Views:
             "has_pictures": self.catalog.has_pictures,
             "has_words": self.catalog.has_words,
             "files": len(self.catalog),
-            "quality": answers.output.facts["quality"],
+            "separation": answers.output.facts.get("separation"),
+            "doubtful_below": DOUBTFUL_BELOW,
             "notices": record.notices(answers),
             "scores": record.scores(answers),
             "counts": {
@@ -59,7 +61,7 @@ class Views:
                     "id": cluster,
                     "name": answers.decisions.names.get(cluster),
                     "suggested": answers.suggested_names.get(cluster),
-                    "quality": quality.get(cluster),
+                    "separation": separations.get(cluster),
                     **self._card(rows),
                 }
                 for cluster, rows in self.grouping.clusters.items()

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from covey.ops.clustering.levels import coarser_level, finer_level
-from covey.ops.clustering.scoring import cluster_quality
+from covey.ops.clustering.separation import separation
 from covey.ops.clustering.space import Centered
 from covey.ops.curation.answers import Answers, members_table, model_encoder
 from covey.ops.curation.continuity import PreviousClusters, reason_to_hold_back
@@ -105,15 +105,15 @@ def assemble(
     model = PublishedModel(network, work.folder / MODEL_FILE, references, members, decisions.names)
     # If only some assets were materialized, `images` may be newer than the clustering.
     members = model.members_for(images.source, images.table(), known=members)[0]
-    by_cluster, quality = cluster_quality(neighborhood, final.labels)
-    clusters = pd.DataFrame({"cluster": final.cluster_ids, "quality": by_cluster.round(4)})
+    by_cluster, overall = separation(neighborhood, final.labels)
+    clusters = pd.DataFrame({"cluster": final.cluster_ids, "separation": by_cluster.round(4)})
     save_table(clusters.sort_values("cluster", ignore_index=True), work.folder / "clusters.parquet")
     meanings, vocabulary = measure_meanings(network, members["cluster"]), None
     if meanings and words:
         vocabulary = Vocabulary.embedded(words, kept_in=work.caches / VOCABULARY_FILE)
         vocabulary.save(work.folder / VOCABULARY_FILE)
     facts = save_assignments(work.folder, images, members, decisions, meanings, vocabulary)
-    return {"quality": round(quality, 4), "corrections": corrections, **facts}
+    return {"separation": round(overall, 4), "corrections": corrections, **facts}
 
 
 def _reason_to_hold_back(

@@ -33,7 +33,7 @@ def place(work: Work, previous: Snapshot, images: Images) -> Facts:
         for cluster in set(members["cluster"]) & answers.meanings.keys()
     }
     return {
-        "quality": answers.output.facts["quality"],
+        "separation": answers.output.facts.get("separation"),
         "placed": count,
         "corrections": len(answers.log),
         **save_assignments(

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from covey.ops.clustering.estimation import cluster_vectors
 from covey.ops.clustering.levels import coarser_level, finer_level
-from covey.ops.clustering.scoring import cluster_quality
+from covey.ops.clustering.separation import separation
 from covey.ops.settings import validated
 
 
@@ -22,7 +22,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
     without retraining it may differ slightly from the `labels_` of a method that is not.
 
     After `fit`, each row has `labels_`, `confidence_`, `coarser_labels_` and `finer_labels_`.
-    `n_clusters_`, `quality_`, `cluster_quality_` and `has_structure_` describe the whole.
+    `n_clusters_`, `separation_`, `cluster_separation_` and `has_structure_` describe the whole.
     """
 
     def __init__(
@@ -56,7 +56,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         self.coarser_labels_ = coarser_level(neighborhood, by_node)[neighborhood.node_of]
         self.finer_labels_ = finer_level(neighborhood, by_node, settings.seed)[neighborhood.node_of]
         self.n_clusters_, self.has_structure_ = len(estimate.head), estimate.has_structure
-        self.cluster_quality_, self.quality_ = cluster_quality(neighborhood, by_node)
+        self.cluster_separation_, self.separation_ = separation(neighborhood, by_node)
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:

@@ -24,14 +24,18 @@ function clusterLink(id) {
   return h(href ? "a.cluster" : "span.cluster", { href }, dot(id), h("bdi", titleOf(id)));
 }
 
-function qualityMeter(quality) {
-  if (quality == null) return h("span", { title: "The next run measures it" }, "edited");
-  const title = "How often neighbors share the cluster: 0 is chance, 1 is always";
-  const bar = h("span.meter", h("span", { style: `width:${100 * quality}%` }));
+const SEPARATION =
+  "The share of images that clearly belong to their cluster and not to the next. It is not accuracy";
+const separationText = (value) => value?.toFixed(2) ?? "not measured";
+
+function separationMeter(separation) {
+  if (separation == null) return h("span", { title: "The next run measures it" }, "not measured");
+  const bar = h("span.meter", h("span", { style: `width:${100 * separation}%` }));
+  const isDoubtful = separation < overview.doubtful_below;
   return h(
-    quality < 0.5 ? "span.quality.low" : "span.quality",
-    { title },
-    `quality ${quality.toFixed(2)}`,
+    isDoubtful ? "span.separation.low" : "span.separation",
+    { title: SEPARATION },
+    `${isDoubtful ? "doubtful:" : "separation"} ${separation.toFixed(2)}`,
     bar,
   );
 }
@@ -68,7 +72,7 @@ function clusterTitle(id) {
 
 function clusterCard(cluster, { selectable = canEdit, fact } = {}) {
   const { id } = cluster;
-  const facts = fact || qualityMeter(cluster.quality);
+  const facts = fact || separationMeter(cluster.separation);
   const body = cardBody(cluster, `#/cluster/${id}`, clusterTitle(id), facts);
   const card = h("article.card", { "data-cluster": id }, body);
   if (selectable) card.append(checkbox(card, "clusters", id, `Select ${titleOf(id)}`));

@@ -2,7 +2,7 @@
 
 const ORDERS = {
   "Largest first": (a, b) => b.size - a.size,
-  "Lowest quality first": (a, b) => (a.quality ?? 1) - (b.quality ?? 1),
+  "Most doubtful first": (a, b) => (a.separation ?? 1) - (b.separation ?? 1),
   "By name": (a, b) =>
     !a.name - !b.name || titleOf(a.id).localeCompare(titleOf(b.id), undefined, { numeric: true }),
 };
@@ -63,11 +63,7 @@ function summary(level, ...tools) {
       ".figures",
       figure(number(overview.files), overview.files === 1 ? "image" : "images"),
       figure(number(clusters.size), clusters.size === 1 ? "cluster" : "clusters"),
-      figure(
-        overview.quality.toFixed(2),
-        "quality",
-        "How often neighbors share a cluster: 0 is chance, 1 is always",
-      ),
+      figure(separationText(overview.separation), "separation", SEPARATION),
       scores &&
         ["acc", "nmi", "ari"].map((name) =>
           figure(
@@ -177,7 +173,9 @@ async function clusterView(name, atLeast) {
   const facts = h(
     ".facts",
     h("span", `${counted(total, "image")}, from typical to doubtful`),
-    part ? h("span", `part ${part} of `, clusterLink(id)) : qualityMeter(clusters.get(id).quality),
+    part
+      ? h("span", `part ${part} of `, clusterLink(id))
+      : separationMeter(clusters.get(id).separation),
   );
   const cards = nearest.map((other) =>
     briefCard(other.id, { fact: h("span", `similarity ${other.similarity.toFixed(2)}`) }),
@@ -286,7 +284,7 @@ async function historyView() {
     version.outcome.replace("_", " "),
     number(version.rows),
     number(version.clusters),
-    version.quality.toFixed(2),
+    separationText(version.separation),
     version.summary || "the first version",
     version.run &&
       h("a", { href: version.run, target: "_blank", rel: "noreferrer" }, "Dagster run"),
@@ -300,7 +298,7 @@ async function historyView() {
     h(
       ".roomy",
       table(
-        ["Version", "Date", "How", "Images", "Clusters", "Quality", "Changes", ""],
+        ["Version", "Date", "How", "Images", "Clusters", "Separation", "Changes", ""],
         versions.map(versionRow),
       ),
     ),

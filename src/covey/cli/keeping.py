@@ -2,6 +2,7 @@
 
 from covey.cli.printing import local_time, print_table, say, warn
 from covey.ops.curation.schedules import next_run, set_schedule
+from covey.ops.doubt import shown_separation
 from covey.ops.store.addresses import dagster_run_url
 from covey.ops.store.collection import Collection
 from covey.ops.store.files import Damaged
@@ -44,13 +45,13 @@ def history_command(name: str) -> None:
     collection = Collection.existing(name)
     published = collection.require_published()
     rows: list[list[object]] = [
-        ["VERSION", "DATE", "HOW", "IMAGES", "CLUSTERS", "QUALITY", "CHANGES"]
+        ["VERSION", "DATE", "HOW", "IMAGES", "CLUSTERS", "SEPARATION", "CHANGES"]
     ]
     for version in collection.versions():
         facts = collection.output(version, "assignments").facts
         number = f"{version.number}{' (published)' if version == published else ''}"
         how = version.outcome.replace("_", " ")
-        counts = [facts["rows"], facts["clusters"], f"{facts['quality']:.2f}"]
+        counts = [facts["rows"], facts["clusters"], shown_separation(facts)]
         rows.append([number, local_time(version.created), how, *counts, version.summary])
     print_table(rows)
     if corrections := CorrectionLog(collection).in_force().values():

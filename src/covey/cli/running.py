@@ -10,7 +10,9 @@ import pandas as pd
 from covey import api
 from covey.cli.printing import print_table, say, warn
 from covey.ops.config_file import read_config
+from covey.ops.doubt import shown_separation
 from covey.ops.export.earlier import require_earlier_table
+from covey.ops.doubt import shown_separation
 from covey.ops.export.tables import table_target, write_table
 from covey.ops.images.datasets import DIGITS
 from covey.ops.report.scores import score_rows
@@ -43,7 +45,8 @@ def demo_command(out: str | None = None) -> None:
 
 def embed_command(out: str, **settings: Any) -> None:
     from covey.ops.distributed.machines import machine_for
-    from covey.ops.export.embeddings import write_embeddings
+    from covey.ops.doubt import shown_separation
+from covey.ops.export.embeddings import write_embeddings
 
     target = table_target(out, os.path.expanduser(settings["source"]), (".parquet",))
     require_earlier_table(target)
@@ -84,7 +87,7 @@ def _summarize(result: api.Result, seconds: float) -> None:
     say(f"{result.summary} ({seconds:.0f} s).")
     copies, near = table["duplicate_of"].count(), table["near_duplicate_of"].count()
     passed_over = result.stages["images"]["passed_over"]
-    notes = [f"Quality {facts['quality']:.2f}, without labels"]
+    notes = [f"Separation {shown_separation(facts)}"]
     notes += [f"{copies:,} exact and {near:,} near copies"] if copies or near else []
     notes += [f"passed over {passed_over:,} hidden or not images"] if passed_over else []
     say("; ".join(notes) + ".")
