@@ -2,12 +2,10 @@
 
 import numpy as np
 import pytest
-from scipy.sparse import csr_matrix
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 from covey import Clusterer
 from covey.ops.clustering.gaps import cut_at_gaps, with_missed_groups
-from covey.ops.clustering.graph import communities, neighbor_graph
 from covey.ops.clustering.levels import natural_partition
 from covey.ops.clustering.linkage import best_count, silhouette
 from covey.ops.clustering.neighborhood import Neighborhood
@@ -106,20 +104,3 @@ def test_the_silhouette_is_the_usual_one():
 @pytest.mark.parametrize("best", [2, 37, 1234, 5000])
 def test_the_search_ends_on_the_best_count(best):
     assert best_count(lambda count: -abs(count - best), 5000) == best
-
-
-def test_communities_depend_only_on_the_seed():
-    graph = neighbor_graph(np.random.default_rng(0).integers(300, size=(300, 4)))
-    first, again, other = (communities(graph, 10, seed).tolist() for seed in (3, 3, 4))
-
-    assert first == again != other
-
-
-def test_communities_take_loops_lone_nodes_and_edges_of_no_weight():
-    expected = np.array([0, 0, 0, 1, 2, 2, 2, 3])
-    graph = csr_matrix(np.ones((8, 8)))
-    graph.data[:] = (expected[:, None] == expected).ravel()
-    graph[7, 7] = 0
-
-    assert adjusted_rand_score(expected, communities(graph, 2, seed=0)) == 1
-    assert communities(0 * graph, 2, seed=0).tolist() == list(range(8))

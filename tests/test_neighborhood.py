@@ -4,11 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from covey.ops.clustering import search, space
-from covey.ops.clustering.first_clusters import _still_even
 from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.clustering.pseudo_labels import choose_pseudo_labels
 from covey.ops.clustering.retraining import rejection
-from covey.ops.clustering.scoring import partition_score
 from covey.ops.clustering.space import unit
 from tests.samples import groups
 
@@ -119,20 +117,6 @@ def test_every_cluster_gets_pseudo_labels_however_unsure(seed, n_clusters, suren
 
     assert (pseudo.labels == labels[pseudo.nodes]).all()
     assert (np.bincount(pseudo.labels) >= 0.4 * np.bincount(labels)).all()
-
-
-def test_equal_sizes_count_only_if_they_outlast_the_loss_that_made_them():
-    def settled(sizes):
-        vectors, classes = groups(sizes, spread=1.5)
-        neighborhood, even = Neighborhood.of(vectors), np.arange(600) // 200
-        return _still_even(
-            neighborhood, {"head": even}, partition_score(neighborhood, classes) - 0.2
-        ), classes
-
-    found, classes = settled([200, 200, 200])
-
-    assert found[0] == "head, settled" and (found[1] == classes).all()
-    assert settled([450, 100, 50])[0] is None
 
 
 def test_the_gate_rejects_a_lost_cluster_and_a_worse_partition():

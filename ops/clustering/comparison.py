@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from covey.ops.clustering.first_clusters import find_clusters
 from covey.ops.clustering.neighborhood import Neighborhood
-from covey.ops.clustering.scoring import neighbor_agreement
+from covey.ops.clustering.scoring import cluster_quality
 from covey.ops.clustering.separation import separation
 from covey.ops.errors import InputError
 from covey.ops.settings import ClusterSettings
@@ -40,7 +40,7 @@ def compare_methods(
         rows[method] = {
             "seconds": time.perf_counter() - started,
             "separation": separation(neighborhood, found.labels)[1],
-            "quality": neighbor_agreement(neighborhood, found.labels),
+            "quality": cluster_quality(neighborhood, found.labels)[1],
             "score": found.facts["score"],
         }
         labels[method] = found.labels[neighborhood.node_of]

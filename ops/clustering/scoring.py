@@ -39,11 +39,12 @@ def neighbors_sharing(neighborhood: Neighborhood, labels: np.ndarray) -> np.ndar
     return 1 - strangers / np.maximum(counted.sum(axis=1), 1)
 
 
-def neighbor_agreement(neighborhood: Neighborhood, labels: np.ndarray) -> float:
-    """How often neighbors share a cluster, from 0 for chance to 1 for always."""
-    if not labels.any():
-        return 0.0
-    others = np.bincount(labels)[labels] - 1
-    agreeing = np.mean(neighbors_sharing(neighborhood, labels) * (others > 0))
-    chance = others.mean() / (len(labels) - 1)
-    return float(np.clip((agreeing - chance) / (1 - chance), 0, 1))
+def cluster_quality(neighborhood: Neighborhood, labels: np.ndarray) -> tuple[np.ndarray, float]:
+    """How often neighbors share a cluster, from 0 for chance to 1 for always: each, and overall."""
+    sizes = np.bincount(labels)
+    if len(sizes) == 1:
+        return np.zeros(1), 0.0
+    agreeing = np.bincount(labels, neighbors_sharing(neighborhood, labels)) / sizes * (sizes > 1)
+    chance = (sizes - 1) / (len(labels) - 1)
+    overall = sizes @ (agreeing - chance) / (sizes @ (1 - chance))
+    return ((agreeing - chance) / (1 - chance)).clip(0, 1), float(np.clip(overall, 0, 1))

@@ -4,7 +4,7 @@ import numpy as np
 
 from covey.ops.clustering.linkage import linked_partition, silhouette
 from covey.ops.clustering.neighborhood import Neighborhood, spread_sample
-from covey.ops.clustering.scoring import neighbor_agreement
+from covey.ops.clustering.scoring import cluster_quality
 from covey.ops.clustering.search import nearest_neighbors
 from covey.ops.clustering.space import Centered, unit
 from covey.ops.methods.kmeans import kmeans
@@ -29,7 +29,7 @@ def has_structure(neighborhood: Neighborhood, labels: np.ndarray, seed: int) -> 
     cloud = _cloud(sample.centered[:], np.random.default_rng(seed))
     noise = Neighborhood.around(neighborhood.space, Centered.already(cloud))
     cut = np.unique(kmeans(noise.points, n_clusters, 1, seed).labels_, return_inverse=True)[1]
-    crossing, in_noise = 1 - neighbor_agreement(sample, labels), 1 - neighbor_agreement(noise, cut)
+    crossing, in_noise = 1 - cluster_quality(sample, labels)[1], 1 - cluster_quality(noise, cut)[1]
     return crossing <= CROSSING_RATIO * in_noise
 
 

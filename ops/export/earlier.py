@@ -20,7 +20,7 @@ TABLES = {
     ),
     "path image_id embedding": r"(?!)",
     "path score": r"(?!)",
-    "method seconds quality score agreement failure": r"acc|nmi|ari|agreement_with_\w+",
+    "method seconds quality score agreement failure": r"separation|acc|nmi|ari|agreement_with_\w+",
 }
 # In inches: the plot of `covey compare` without and with labels, and its margin and each row.
 PLOT_WIDTHS, PLOT_MARGIN, PLOT_ROW = (10.9, 14.1), 1.8, 0.45

@@ -61,7 +61,7 @@ def propose(
     return replace(candidate, news={"held_back": held_back})
 
 
-@stage(Candidate, version=2)
+@stage(Candidate, version=3)
 def assemble(
     work: Work,
     images: Images,

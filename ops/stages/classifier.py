@@ -30,7 +30,7 @@ from covey.ops.store.files import write_json
 from covey.ops.store.outputs import Facts
 
 
-@stage(Classifier, version=2)
+@stage(Classifier, version=3)
 def retrain_classifier(
     work: Work,
     pictures: Pictures,

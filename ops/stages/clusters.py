@@ -48,7 +48,7 @@ def cluster_images(
     )
 
 
-@stage(Clusters, version=4)
+@stage(Clusters, version=5)
 def partition(
     work: Work,
     previous: Snapshot,

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from covey.ops.clustering.estimation import cluster_vectors
 from covey.ops.clustering.levels import coarser_level, finer_level
+from covey.ops.clustering.scoring import cluster_quality
 from covey.ops.clustering.separation import separation
 from covey.ops.settings import validated
 
@@ -23,6 +24,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
     After `fit`, each row has `labels_`, `confidence_`, `coarser_labels_` and `finer_labels_`.
     `n_clusters_`, `separation_`, `cluster_separation_` and `has_structure_` describe the whole.
+    `quality_` and `cluster_quality_` are how often neighbors share a cluster, which flatters.
     """
 
     def __init__(
@@ -57,6 +59,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         self.finer_labels_ = finer_level(neighborhood, by_node, settings.seed)[neighborhood.node_of]
         self.n_clusters_, self.has_structure_ = len(estimate.head), estimate.has_structure
         self.cluster_separation_, self.separation_ = separation(neighborhood, by_node)
+        self.cluster_quality_, self.quality_ = cluster_quality(neighborhood, by_node)
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:

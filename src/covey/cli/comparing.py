@@ -28,7 +28,7 @@ def compare_command(
     if "methods" in options:
         options["methods"] = " ".join(options["methods"]).replace(",", " ").split()
     comparison = compare(name, **options)
-    figures = comparison.table.drop(columns="failure")
+    figures = comparison.table.drop(columns=["quality", "failure"])
     titles = [title.upper() if len(title) == 3 else title for title in figures]
     rows = [
         [method, f"{seconds:.1f}", *("-" if pd.isna(value) else f"{value:.3f}" for value in rest)]

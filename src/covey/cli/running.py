@@ -12,7 +12,6 @@ from covey.cli.printing import print_table, say, warn
 from covey.ops.config_file import read_config
 from covey.ops.doubt import shown_separation
 from covey.ops.export.earlier import require_earlier_table
-from covey.ops.doubt import shown_separation
 from covey.ops.export.tables import table_target, write_table
 from covey.ops.images.datasets import DIGITS
 from covey.ops.report.scores import score_rows
@@ -45,8 +44,7 @@ def demo_command(out: str | None = None) -> None:
 
 def embed_command(out: str, **settings: Any) -> None:
     from covey.ops.distributed.machines import machine_for
-    from covey.ops.doubt import shown_separation
-from covey.ops.export.embeddings import write_embeddings
+    from covey.ops.export.embeddings import write_embeddings
 
     target = table_target(out, os.path.expanduser(settings["source"]), (".parquet",))
     require_earlier_table(target)
