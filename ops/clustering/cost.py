@@ -44,10 +44,13 @@ def reassigned(points: np.ndarray, labels: np.ndarray, price: float) -> np.ndarr
     return labels
 
 
-def merges(points: np.ndarray, labels: np.ndarray, price: float | None) -> Iterator[np.ndarray]:
+def merges(
+    points: np.ndarray, labels: np.ndarray, price: float | None, up_to: float = np.inf
+) -> Iterator[np.ndarray]:
     """Join the groups of `labels` pair by pair. Each step yields the cluster of every group.
 
     The next pair is the cheapest at `price`, or with None the first that a rising price would join.
+    It ends when that cost, or that price, would pass `up_to`.
     """
     sizes = np.bincount(labels).astype(np.float64)
     centers = membership(labels) @ points / sizes[:, None] / np.sqrt(_variance(points))
@@ -65,6 +68,8 @@ def merges(points: np.ndarray, labels: np.ndarray, price: float | None) -> Itera
     yield cluster.copy()
     for _ in range(len(sizes) - 1):
         kept, ended = pair = list(divmod(int(costs.argmin()), len(sizes)))
+        if costs[kept, ended] > up_to:
+            return
         shares = sizes[pair] / sizes[pair].sum()
         products[kept] = shares @ products[pair]
         products[:, kept] = products[:, pair] @ shares

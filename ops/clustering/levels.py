@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from covey.ops.clustering.cost import PRICE_WITHOUT_K, cost, merged_down, merges, reassigned
+from covey.ops.clustering.cost import PRICE_WITH_K, PRICE_WITHOUT_K, merged_down, merges, reassigned
 from covey.ops.clustering.gaps import SMALLEST_GROUP, cut_at_gaps
 from covey.ops.clustering.head import membership
 from covey.ops.clustering.linkage import best_count, linked_partition, silhouette
@@ -12,7 +12,6 @@ from covey.ops.clustering.scoring import level_score
 from covey.ops.clustering.space import by_blocks, unit
 from covey.ops.clustering.structure import has_structure, stands_out
 
-COARSER_PRICE = 2 * PRICE_WITHOUT_K
 FINER_BY = 2.5
 SMALLEST_PART = 5
 LEAST_FOR_COST = 100  # In a smaller collection, pieces hold several kinds.
@@ -59,12 +58,16 @@ def _is_clearly_better(
 
 
 def _cheapest_level(neighborhood: Neighborhood, seed: int) -> np.ndarray:
+    """Pieces, joined until no pair is worth joining.
+
+    Merging on would in time lower the cost again, as a few huge clusters have so little entropy.
+    """
     points, found = neighborhood.points, []
     for trial in range(TRIALS):
         labels = pieces(neighborhood, 1, TRIALS * seed + trial)
         for _ in range(2):
-            labels = _best_level(points, labels, PRICE_WITHOUT_K, labels.max() + 1)
-            labels = reassigned(points, labels, PRICE_WITHOUT_K)
+            *_, joined = merges(points, labels, None, up_to=PRICE_WITHOUT_K)
+            labels = reassigned(points, joined[labels], PRICE_WITH_K)
         found.append(labels)
     return max(found, key=lambda labels: level_score(neighborhood, labels))
 
@@ -73,12 +76,11 @@ def coarser_level(neighborhood: Neighborhood, labels: np.ndarray) -> np.ndarray:
     """Whole clusters joined into at most half as many groups."""
     if labels.max() < 2:
         return np.zeros(len(labels), int)
-    rows, group_of = sample_with_each(labels), np.zeros(labels.max() + 1, int)
-    most = max(2, len(group_of) // 2)
-    group_of[labels[rows]] = _best_level(
-        neighborhood.points[rows], labels[rows], COARSER_PRICE, most
-    )
-    return group_of[labels]
+    rows = sample_with_each(labels)
+    points, some = neighborhood.centered[rows], labels[rows]  # Stretching evens out the gaps.
+    tree = {step.max() + 1: step for step in merges(points, some, 0)}
+    most = max(2, len(tree) // 2)
+    return tree[best_count(lambda count: silhouette(points, tree[count][some], 1), most)][labels]
 
 
 def finer_level(neighborhood: Neighborhood, labels: np.ndarray, seed: int) -> np.ndarray:
@@ -107,9 +109,3 @@ def finer_level(neighborhood: Neighborhood, labels: np.ndarray, seed: int) -> np
 
 def _nearest_center(points: np.ndarray, rows: np.ndarray, centers: np.ndarray) -> np.ndarray:
     return by_blocks(lambda block: (points[rows[block]] @ centers.T).argmax(axis=1), len(rows))
-
-
-def _best_level(points: np.ndarray, groups: np.ndarray, price: float, most: int) -> np.ndarray:
-    """The cheapest step of the merges that has from 2 to `most` clusters."""
-    tree = {step.max() + 1: step for step in merges(points, groups, None)}
-    return tree[best_count(lambda count: -cost(points, tree[count][groups], price), most)][groups]

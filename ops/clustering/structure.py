@@ -26,8 +26,12 @@ def has_structure(neighborhood: Neighborhood, labels: np.ndarray, seed: int) -> 
     n_clusters = labels.max() + 1
     if not 1 < n_clusters <= len(sample) // 4:
         return None
-    cloud = _cloud(sample.centered[:], np.random.default_rng(seed))
-    noise = Neighborhood.around(neighborhood.space, Centered.already(cloud))
+    random = np.random.default_rng(seed)
+    if len(neighborhood.space.lift):  # A cloud with the lift's dimension too is harder to cut.
+        noise = Neighborhood.of(_cloud(sample.centered.vectors[sample.centered.rows], random))
+    else:
+        cloud = Centered.already(_cloud(sample.centered[:], random))
+        noise = Neighborhood.around(neighborhood.space, cloud)
     cut = np.unique(kmeans(noise.points, n_clusters, 1, seed).labels_, return_inverse=True)[1]
     crossing, in_noise = 1 - cluster_quality(sample, labels)[1], 1 - cluster_quality(noise, cut)[1]
     return crossing <= CROSSING_RATIO * in_noise
