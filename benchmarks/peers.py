@@ -27,14 +27,3 @@ def umap_hdbscan(vectors: np.ndarray, seed: int | None) -> np.ndarray:
     if (labels < 0).all():
         return labels
     return KNeighborsClassifier(1).fit(points[labels >= 0], labels[labels >= 0]).predict(points)
-
-
-def linear_probe(vectors: np.ndarray, classes: np.ndarray, seed: int) -> np.ndarray:
-    """Three-fold logistic regression on the true labels: the ceiling for any clustering."""
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.model_selection import StratifiedKFold, cross_val_predict
-    from sklearn.preprocessing import normalize
-
-    folds = StratifiedKFold(3, shuffle=True, random_state=seed)
-    model = LogisticRegression(C=30, max_iter=300)
-    return cross_val_predict(model, normalize(vectors), classes, cv=folds)

@@ -6,14 +6,16 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 
 import covey
-from benchmarks.sets import Labelled, embedded, long_tail
+from benchmarks.sets import FIELDS, Labelled, embedded, long_tail
 from benchmarks.tables import markdown
 from covey.ops.clustering.metrics import accuracy, matches
 
 DAYS, DAILY_SHARE = 7, 0.05
 SEEDS = (0, 1, 2)
+PHOTOS = ("imagenette", "imagewoof")
 
 
 class Replay:
@@ -97,20 +99,41 @@ def moves(data: Labelled, folder: Path, seed: int) -> dict[str, float]:
     return {"moved": len(moved), "error of the rest, before": errors[0], "after": errors[1]}
 
 
+def corrected_then_grown(data: Labelled, folder: Path) -> float:
+    """The ids kept under `auto` after one rename, one move and a fifth more images."""
+    replay, rows = Replay(data, folder), np.arange(len(data.classes))
+    before = replay.run(rows[: len(rows) * 5 // 6])
+    curator, (largest, *_, smallest) = covey.Curator(replay.name), before.value_counts().index
+    curator.rename(largest, "named")
+    before[moved := (before == largest).idxmax()] = smallest
+    curator.move([str(moved)], to=smallest)
+    return 100 * (replay.run(rows)[before.index] == before).mean()
+
+
+def weeks(name: str, first: int | None) -> dict[str, float]:
+    data = embedded(name, first)
+    with tempfile.TemporaryDirectory() as folder:
+        given, auto = (week(data, Path(folder), k) for k in (data.n_classes, "auto"))
+        return {
+            **{f"k given: {title}": value for title, value in given.items()},
+            **{f"auto: {title}": value for title, value in auto.items()},
+            "kept after corrections": corrected_then_grown(data, Path(folder)),
+        }
+
+
 def main() -> None:
+    firsts = dict.fromkeys(FIELDS, 600) | dict.fromkeys(PHOTOS)
+    table = Parallel(-1)(delayed(weeks)(*case) for case in firsts.items())
+    print(markdown(pd.DataFrame(table, list(firsts)), 1), end="\n\n", flush=True)
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        sets = {name: embedded(name) for name in ("imagenette", "imagewoof")}
-        weeks = {f"{name}, k = {k}": (data, k) for name, data in sets.items() for k in (10, "auto")}
-        table = {title: week(data, folder, k) for title, (data, k) in weeks.items()}
-        print(markdown(pd.DataFrame(table).T, 1), end="\n\n", flush=True)
-        table = {f"{name}, one class late": week(sets[name], folder, "auto", 0) for name in sets}
-        print(markdown(pd.DataFrame(table).T, 1), end="\n\n", flush=True)
+        folder, sets = Path(name), {name: embedded(name) for name in PHOTOS}
+        late = {f"{name}, one class late": week(sets[name], folder, "auto", 0) for name in sets}
+        print(markdown(pd.DataFrame(late).T, 1), end="\n\n", flush=True)
         print(markdown(strangers(folder), 1), end="\n\n", flush=True)
-        table = {
+        moved = {
             f"long-tailed imagewoof, seed {n}": moves(sets["imagewoof"], folder, n) for n in SEEDS
         }
-        print(markdown(pd.DataFrame(table).T, 1))
+        print(markdown(pd.DataFrame(moved).T, 1))
 
 
 if __name__ == "__main__":
