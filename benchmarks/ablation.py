@@ -7,7 +7,6 @@ training. The last row leaves each set out in turn, and gives it the row that is
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from unittest.mock import patch
 
 import pandas as pd
@@ -20,7 +19,6 @@ from covey.ops.clustering.levels import natural_partition
 from covey.ops.clustering.metrics import accuracy
 from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.clustering.proposals import propose
-from covey.ops.joined import LOOK
 
 CHANGES: dict[str, dict[str, object]] = {
     "As it is": {},
@@ -69,7 +67,7 @@ def cases() -> Iterator[tuple[str, Labelled]]:
         data = embedded(name, first)
         yield name, data
         yield name, data.take(long_tail(data.classes, seed=0))
-        yield name, replace(data, vectors=data.vectors[:, LOOK])
+        yield name, data.look
 
 
 def main() -> None:

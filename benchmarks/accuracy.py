@@ -6,7 +6,6 @@ python -m benchmarks.accuracy --look             on DINOv2's part of the vectors
 """
 
 import argparse
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -116,7 +115,7 @@ def main() -> None:
     for names, tailed, first in map(GROUPS.get, options.groups):
         data = {name: embedded(name, options.first or first) for name in names}
         if options.look:
-            data = {name: replace(one, vectors=one.vectors[:, LOOK]) for name, one in data.items()}
+            data = {name: one.look for name, one in data.items()}
         results = Parallel(options.jobs)(
             delayed(measure)(case, data[case.removesuffix(TAIL)], seed, options.umap)
             for case in (*names, *(name + TAIL for name in tailed))

@@ -25,7 +25,7 @@ PROGRAMS = {
 
 
 def main() -> None:
-    data, seconds = embedded("cifar10-test"), {}
+    data, seconds = embedded("cifar10-test").look, {}
     with tempfile.TemporaryDirectory() as folder:
         write_vectors(Path(folder, "v.parquet"), data, np.arange(len(data.classes)))
         environment = {**os.environ, "COVEY_HOME": f"{folder}/home", "PYTHONPATH": os.getcwd()}

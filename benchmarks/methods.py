@@ -31,7 +31,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--set", default="cifar10-test")
     options = parser.parse_args()
-    data, started, rows = embedded(options.set), time.process_time(), []
+    data, started, rows = embedded(options.set).look, time.process_time(), []
     neighborhood = Neighborhood.of(data.vectors, data.originals)
     neighbor_seconds = time.process_time() - started
     for name in options.methods:

@@ -19,7 +19,7 @@ PEERS = {"dec": DEC, "dcn": DCN}
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("methods", nargs="*", default=list(PEERS))
-    data, rows = embedded("cifar10-test"), {}
+    data, rows = embedded("cifar10-test").look, {}
     for name in parser.parse_args().methods:
         started = time.process_time()
         labels = PEERS[name](data.n_classes, random_state=0).fit(data.vectors).labels_

@@ -25,7 +25,7 @@ ROWS_AT_ONCE = 20_000
 
 
 def write_lookalikes(path: Path, count: int) -> Path:
-    real, random = embedded("cifar10-test"), np.random.default_rng(count)
+    real, random = embedded("cifar10-test").look, np.random.default_rng(count)
     classes = [real.vectors[real.classes == label] for label in range(real.n_classes)]
     gaussians = [(vectors.mean(axis=0), np.cov(vectors.T)) for vectors in classes]
     schema = pa.schema({"path": pa.string(), "embedding": pa.list_(pa.float32(), 384)})

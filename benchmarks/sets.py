@@ -18,7 +18,9 @@ from covey.ops.images.comparisons import Comparisons
 from covey.ops.images.datasets import write_images
 from covey.ops.images.entries import distinct
 from covey.ops.images.sources import open_source
+from covey.ops.joined import LOOK
 from covey.ops.settings import Settings
+from covey.ops.store.files import replacing
 from covey.ops.store.home import home
 
 FOUR_SETS = ("cifar10-test", "imagenette", "imagewoof", "steel-defects")
@@ -43,6 +45,11 @@ class Labelled:
         return Labelled(self.vectors[rows], originals, self.classes[rows])
 
     @property
+    def look(self) -> Labelled:
+        """With DINOv2's part of the default encoder's vectors."""
+        return Labelled(self.vectors[:, LOOK].copy(), self.originals, self.classes)
+
+    @property
     def n_classes(self) -> int:
         return len(set(self.classes))
 
@@ -51,17 +58,20 @@ def set_file(name: str) -> Path:
     variable = "COVEY_FIELDS" if name in FIELDS else "COVEY_TEST_DATA"
     if variable not in os.environ:
         raise SystemExit(f"Set {variable} to the folder that holds {name}.parquet.")
-    if name not in HELD_OUT:
+    if name not in (*HELD_OUT, "cifar10-train-tail"):
         return Path(os.environ[variable]) / f"{name}.parquet"
     path = home() / "sets" / f"{name}.parquet"
     if not path.exists() and name == "fashion-mnist":
         pixels = _idx("t10k-images-idx3-ubyte.gz", 16).reshape(-1, 28, 28)
         classes = _idx("t10k-labels-idx1-ubyte.gz", 8)
         write_images(path, zip(map(Image.fromarray, pixels), classes, strict=True))
-    elif not path.exists():
+    elif not path.exists() and name == "digits":
         digits = load_digits()
         pixels = (255 - digits.images * 255 / 16).astype(np.uint8)
         write_images(path, zip(map(Image.fromarray, pixels), digits.target, strict=True))
+    elif not path.exists():
+        with replacing(path) as partial:
+            pq.write_table(pq.read_table(set_file("cifar10-train"))[-5000:], partial)
     return path
 
 

@@ -55,14 +55,16 @@ def test_the_textbook_loss_recovers_equal_groups_and_evens_out_others():
 def test_noise_is_one_cluster_without_structure(shape):
     fitted = Clusterer().fit(np.random.default_rng(0).standard_normal(shape))
 
-    assert (fitted.has_structure_, fitted.n_clusters_, fitted.quality_) == (False, 1, 0)
+    assert (fitted.has_structure_, fitted.n_clusters_, fitted.separation_) == (False, 1, 0)
 
 
 def test_noise_with_k_given_has_k_clusters_of_low_quality():
     fitted = Clusterer(4).fit(np.random.default_rng(0).standard_normal((500, 64)))
 
     assert (fitted.has_structure_, fitted.n_clusters_) == (False, 4)
-    assert fitted.quality_ < 0.4 < 0.95 < Clusterer(4).fit(groups([125] * 4)[0]).quality_
+    clear = Clusterer(4).fit(groups([125] * 4)[0])
+    assert fitted.quality_ < 0.4 < 0.95 < clear.quality_
+    assert fitted.separation_ < 0.4 < 0.95 < clear.separation_
 
 
 @pytest.mark.parametrize("method", ["scan", "kmeans"])

@@ -21,7 +21,7 @@ def test_methods_are_tabled_and_plotted_and_nothing_is_published(cli, tmp_path):
     printed = cli("compare", "v", "--methods", "kmeans,scan", "dec", *files)
 
     table = pd.read_csv(tmp_path / "table.csv", index_col="method")
-    figures = ["quality", "agreement", "agreement_with_scan", "acc", "nmi", "ari"]
+    figures = ["separation", "quality", "agreement", "agreement_with_scan", "acc", "nmi", "ari"]
     assert table.loc[["kmeans", "scan"], figures].to_numpy() == pytest.approx(1)
     assert table.loc["dec", figures].isna().all() and "diverged" in table.loc["dec", "failure"]
     assert "diverged" in printed.err and "ACC" in printed.out
@@ -66,7 +66,7 @@ def test_without_labels_there_are_no_scores_and_bad_input_exits_2(cli, tmp_path)
     assert printed.out.split("\n")[0].split() == [
         "method",
         "seconds",
-        "quality",
+        "separation",
         "score",
         "agreement",
     ]

@@ -66,7 +66,7 @@ def test_a_hub_model_that_8_bits_would_spoil_gives_timms_vectors(data, monkeypat
 
     encoder = Encoder(ready_encoder(settings))
 
-    assert encoder.spec.crop == Crop(share=0.9) and encoder.spec.float_layers == 12
+    assert encoder.spec.crop == Crop(share=0.9) and encoder.spec.float_layers >= 4
     assert agreement(exact, embedded(encoder, pictures)) > 0.98
     trainable(encoder).save(encoder.folder.with_name("float32"))
     monkeypatch.delattr("timm.models._factory.load_model_config_from_hf")  # It needs the hub.

@@ -1,6 +1,7 @@
 """A home that release 0.1.0 wrote, at another path: see stores/README.md."""
 
 import json
+import re
 import tarfile
 import time
 from pathlib import Path
@@ -40,7 +41,9 @@ def test_it_has_the_same_exports_history_and_undo(cli, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("TZ", "UTC")
         time.tzset()
-        assert cli("history", "photos").out == (tmp_path / "expected/history.txt").read_text()
+        history = cli("history", "photos").out
+    then = (tmp_path / "expected/history.txt").read_text().replace("QUALITY", "SEPARATION")
+    assert history.split() == re.sub(r" [01]\.\d\d\b", " not measured", then).split()
     time.tzset()
     assert "0 3 * * *, watch" in cli("list").out
     cli("explain", "photos", "red/1.png")

@@ -85,7 +85,7 @@ def test_a_file_that_is_no_table_is_refused(tmp_path, name):
 @pytest.mark.parametrize("suffix, is_scored", [("png", False), ("svg", True), ("pdf", False)])
 def test_only_a_comparison_plot_is_replaced(tmp_path, suffix, is_scored):
     plot = tmp_path / f"plot.{suffix}"
-    columns = ["seconds", "quality", *["acc", "nmi", "ari"] * is_scored]
+    columns = ["seconds", "separation", *["acc", "nmi", "ari"] * is_scored]
     table = pd.DataFrame(0.5, ["scan", "kmeans", "dec"], columns)
     plot_comparison(plot, table, pd.DataFrame(1.0, table.index, table.index))
 

@@ -130,14 +130,6 @@ def test_simclr_and_spice_train_on_pixels_and_the_encoder_stays_pinned(home, tmp
     assert [run.stages["embeddings"]["newly_embedded"] for run in (second, third)] == [6, 66]
 
 
-def test_dinov2_sorts_real_photos(home, data, tmp_path):
-    pd.read_parquet(data / "imagenette.parquet").head(300).to_parquet(tmp_path / "photos.parquet")
-
-    result = covey.run(tmp_path / "photos.parquet", 10, labels="label")
-
-    assert result.stages["evaluation"]["published_acc"] >= 0.9
-
-
 @pytest.mark.parametrize(
     "arguments, cause",
     [

@@ -32,7 +32,7 @@ def test_the_report_opens_from_disk_with_every_view(photos, watched):
     page, main = watched, open_report(watched)
 
     expect(page.locator(".card")).to_contain_text([f"{n} images" for n in (GREEN, RED, BLUE)])
-    expect(page.locator(".card").first).to_contain_text("quality 1.00")
+    expect(page.locator(".card").first).to_contain_text("separation 1.00")
     expect(page.locator(".card").first.locator("img")).to_have_count(8)
     expect(page.locator(".figures")).to_contain_text("ACC")
     expect(page.get_by_role("button")).to_have_count(0)
@@ -148,10 +148,10 @@ def test_an_image_between_two_clusters_is_last_in_its_own_and_first_in_the_queue
     assert first not in Views(Answers(collection)).queue()["images"]
 
 
-def test_a_merged_cluster_has_no_quality_until_it_is_measured(photos):
+def test_a_merged_cluster_has_no_separation_until_it_is_measured(photos):
     def measured():
         cards = Views(Answers(Collection("photos"))).overview()["clusters"]
-        return {card["id"]: card["quality"] is not None for card in cards}
+        return {card["id"]: card["separation"] is not None for card in cards}
 
     edits.merge(Collection("photos"), [1, 2])
     assert measured() == {0: True, 1: False}
