@@ -28,6 +28,7 @@ CHANGES: dict[str, dict[str, object]] = {
     "Look and meaning alike": {"LOOK_WEIGHT": 1},
     "No stretching": {"LEAST_TO_STRETCH": sys.maxsize},
     "No levelling": {"LEVELLING": 0, "CORRELATION_POWER": 1},
+    "No lifting": {"HEIGHT": 1e-6},
     "Ridge of 0.1": {"RIDGE": 0.1},
     "With k, no price": {"PRICE_WITH_K": 0},
     "With k, twice the price": {"PRICE_WITH_K": 0.24},

@@ -22,6 +22,16 @@ def test_uneven_groups_are_recovered_largest_first(n_clusters, dimensions):
     assert Clusterer(n_clusters).fit_predict(vectors).tolist() == classes.tolist()
 
 
+@pytest.mark.parametrize("sizes", [[900, 20], [600, 14, 13, 12]], ids=str)
+@pytest.mark.parametrize("is_given", [True, False])
+def test_a_group_that_fills_the_middle_stays_whole_beside_rare_ones(sizes, is_given):
+    vectors, classes = groups(sizes, spread=0.6)
+
+    found = Clusterer(len(sizes) if is_given else "auto").fit_predict(vectors)
+
+    assert found.tolist() == classes.tolist()
+
+
 @pytest.mark.parametrize("n_clusters", [40, "auto"])
 def test_forty_small_groups_survive_retraining(n_clusters):
     vectors, classes = groups([15] * 40)

@@ -64,13 +64,13 @@ def test_equal_sizes_earn_nothing():
 
 
 def drawn_in_styles():
-    """Three animals in three styles, for which there is no word and which look far more apart."""
+    """Three animals in three styles, for which there is no word and which are further apart."""
     random, animal, style = np.random.default_rng(0), np.arange(270) % 3, np.arange(270) // 90
     words = built_in_vocabulary().vectors
     wordless = np.linalg.eigh(words.T @ words)[1][:, :3].T
     meant = np.stack([meaning_of(word) for word in ("zebra", "giraffe", "elephant")])
-    meaning = 0.3 * meant[animal] + wordless[style] + random.normal(0, 0.01, (270, 768))
-    look = np.eye(384)[style] + random.normal(0, 0.05, (270, 384))
+    meaning = 0.7 * meant[animal] + wordless[style] + random.normal(0, 0.01, (270, 768))
+    look = random.standard_normal((270, 384))
     return np.c_[unit(look), unit(meaning)], animal, style
 
 

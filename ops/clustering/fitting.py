@@ -12,6 +12,7 @@ from covey.ops.clustering.head import SHARPNESS
 from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.clustering.occupancy import require_no_collapse, with_every_cluster
 from covey.ops.clustering.scoring import partition_score
+from covey.ops.clustering.space import unit
 from covey.ops.devices import device
 from covey.ops.encoders.machine import HERE, Machine
 from covey.ops.methods.autoencoder import Autoencoder, LayerPair, reconstruction_target
@@ -99,6 +100,7 @@ def fit_on_vectors(
 ) -> Fitted:
     """The start with the best label-free score. Its labels may leave some clusters empty."""
     points = neighborhood.main_coordinates(n_clusters)
+    points = unit(points - points.mean(axis=0))
     # A few coordinates hold the clusters. Turned, they survive a strong view's dropped features.
     turn = np.linalg.qr(np.random.default_rng(0).standard_normal((points.shape[1],) * 2))[0]
     # Unit vectors are too short for the usual initial weights and learning rates.

@@ -35,21 +35,23 @@ class LinearHeads(nn.Module):
 
 
 class FixedSpace(nn.Module):
-    """`Space.centered`, then `Space.stretched`, for gradients to pass through to a network."""
+    """`Space.points`, for gradients to pass through to a network."""
 
     mean: Tensor
     projection: Tensor
+    height: Tensor
 
     def __init__(self, space: Space, length: float = 1.0) -> None:
         super().__init__()
-        self.length = length
-        self.register_buffer("mean", torch.tensor(space.mean), persistent=False)
-        projection = space.projection
+        self.length, projection = length, space.projection
         if space.weighing is not None:
             projection = np.r_[projection[LOOK], space.weighing @ projection[MEANING]]
-        self.register_buffer("projection", torch.tensor(projection), persistent=False)
+        height = np.empty(0, np.float32) if space.height is None else space.height
+        for name, value in {"mean": space.mean, "projection": projection, "height": height}.items():
+            self.register_buffer(name, torch.tensor(value), persistent=False)
 
     def forward(self, vectors: Tensor) -> Tensor:
         with torch.autocast(vectors.device.type, enabled=False):
-            centered = F.normalize(vectors.float()) - self.mean
-            return self.length * F.normalize(centered @ self.projection)
+            stretched = (F.normalize(vectors.float()) - self.mean) @ self.projection
+            lifted = torch.cat([stretched, self.height.expand(len(vectors), -1)], dim=1)
+            return self.length * F.normalize(lifted)

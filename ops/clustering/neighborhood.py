@@ -61,8 +61,8 @@ class Neighborhood:
     ) -> Neighborhood:
         """For vectors that are centered in `space`, which is fitted to them afresh."""
         plain = plain or _nearest(centered[:], CLOSE_NEIGHBORS)
-        sample = centered[spread_sample(len(centered), SAMPLE)]
-        pairs = plain if len(sample) == len(centered) else _nearest(sample, CLOSE_NEIGHBORS)
+        sample = centered.offsets(spread_sample(len(centered), SAMPLE))
+        pairs = plain if len(sample) == len(centered) else _nearest(unit(sample), CLOSE_NEIGHBORS)
         if len(centered) >= LEAST_TO_STRETCH:
             space = space.fitted_to(sample, pairs[0][:, : len(centered) // 20])
         rows, node_of = rows_and_nodes or (np.arange(len(centered)),) * 2
@@ -75,7 +75,7 @@ class Neighborhood:
 
     @property
     def is_stretched(self) -> bool:
-        return len(self) >= LEAST_TO_STRETCH and not len(self.space.lift)
+        return self.space.height is not None
 
     def main_coordinates(self, n_clusters: int) -> np.ndarray:
         """The coordinates that matter for so many clusters. A fitted space puts them last."""

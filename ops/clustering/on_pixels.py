@@ -75,7 +75,7 @@ def _scan(trainer: Trainer, backbone: Backbone, neighborhood: Neighborhood) -> F
     first = find_clusters(neighborhood, trainer.settings.model_copy(update={"tuning": {}})).labels
     # Stretching fits the network as it was, and would magnify each change that training makes.
     identity = np.eye(len(neighborhood.space.mean), dtype=np.float32)
-    space = replace(neighborhood.space, projection=identity)
+    space = replace(neighborhood.space, projection=identity, height=None)
     heads = LinearHeads([Head.discriminant(neighborhood.centered[:], first)])
     shares = np.bincount(first) / len(first) * (1 if trainer.settings.sizes == "any" else np.nan)
     priors, close = (

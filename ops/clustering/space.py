@@ -13,6 +13,7 @@ from covey.ops.sampling import spread_sample
 RIDGE = 0.5  # Of the mean variance between neighbors.
 CORRELATION_POWER = 2
 LEVELLING = 0.25  # At 0 the widest gap drowns all others. At 0.5 every direction counts alike.
+HEIGHT = 0.8  # Of the usual length of a stretched offset: see `lifted`.
 MOST_DIMENSIONS = 384  # Of the stretched space.
 IMAGES_WEIGHED = 2000
 FLAT_DIMENSIONS = 8
@@ -51,6 +52,7 @@ class Space:
     lift: np.ndarray  # One value, or none: see `around`.
     projection: np.ndarray
     weighing: np.ndarray | None = None  # Of the default encoder's two views.
+    height: np.ndarray | None = None  # One value, once the space is stretched.
 
     @classmethod
     def around(cls, vectors: np.ndarray) -> Space:
@@ -69,28 +71,40 @@ class Space:
             return replace(space, weighing=weighing(unit(some[:, MEANING]), space.centered(some)))
         return space
 
-    def centered(self, vectors: np.ndarray) -> np.ndarray:
-        """Unit vectors that keep every direction, including those that the collection lacks."""
+    def offsets(self, vectors: np.ndarray) -> np.ndarray:
         if len(self.lift):
-            return unit(np.c_[vectors - self.mean, np.full(len(vectors), self.lift[0])])
+            return np.c_[vectors - self.mean, np.full(len(vectors), self.lift[0])]
         directions = unit(vectors)
         directions -= self.mean
         return self.weighed(directions)
 
+    def centered(self, vectors: np.ndarray) -> np.ndarray:
+        """Unit vectors that keep every direction, including those that the collection lacks."""
+        return unit(self.offsets(vectors))
+
     def weighed(self, vectors: np.ndarray) -> np.ndarray:
-        """As unit vectors, which are centered only if `vectors` are."""
         if self.weighing is None:
-            return unit(vectors)
-        return unit(np.c_[vectors[:, LOOK], vectors[:, MEANING] @ self.weighing])
+            return vectors
+        return np.c_[vectors[:, LOOK], vectors[:, MEANING] @ self.weighing]
 
     def stretched(self, centered: np.ndarray) -> np.ndarray:
         return unit(centered @ self.projection)
 
-    def points(self, vectors: np.ndarray) -> np.ndarray:
-        """Centered, then stretched."""
-        return by_blocks(lambda rows: self.stretched(self.centered(vectors[rows])), len(vectors))
+    def lifted(self, offsets: np.ndarray) -> np.ndarray:
+        """Stretched, and with one more value, held constant.
 
-    def fitted_to(self, centered: np.ndarray, neighbors: np.ndarray) -> Space:
+        Without it, a group that fills the middle, as good parts do among a few faulty ones, would
+        be scattered in all directions.
+        """
+        if self.height is None:
+            return self.stretched(offsets)
+        return unit(np.c_[offsets @ self.projection, self.height.repeat(len(offsets))])
+
+    def points(self, vectors: np.ndarray) -> np.ndarray:
+        """What heads see."""
+        return by_blocks(lambda rows: self.lifted(self.offsets(vectors[rows])), len(vectors))
+
+    def fitted_to(self, offsets: np.ndarray, neighbors: np.ndarray) -> Space:
         """Discriminant analysis, with pairs of neighbors in place of classes.
 
         Directions along which neighbors differ (pose, background) shrink. Each is weighted by the
@@ -98,7 +112,7 @@ class Space:
         """
         if len(self.lift):
             return self
-        axes = np.eye(centered.shape[1])
+        centered, axes = unit(offsets), np.eye(offsets.shape[1])
         if len(axes) > MOST_DIMENSIONS:
             axes = np.linalg.eigh(centered.T @ centered)[1][:, -MOST_DIMENSIONS:]
             centered = centered @ axes
@@ -114,7 +128,9 @@ class Space:
         weights = (1 - 1 / variances) ** CORRELATION_POWER / variances**LEVELLING
         projection = axes @ directions * np.maximum(weights, 1e-3)
         projection /= np.abs(projection).max()
-        return replace(self, projection=projection.astype(np.float32, order="C"))
+        projection = projection.astype(np.float32, order="C")
+        length = np.linalg.norm(offsets @ projection) / np.sqrt(len(offsets)) or 1
+        return replace(self, projection=projection, height=np.float32([HEIGHT * length]))
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {f"space.{name}": value for name, value in vars(self).items() if value is not None}
@@ -151,14 +167,17 @@ class Centered:
         rows = self.rows[nodes]
         return by_blocks(lambda block: self.space.centered(self.vectors[rows[block]]), len(rows))
 
+    def offsets(self, nodes: np.ndarray | slice) -> np.ndarray:
+        return self.space.offsets(self.vectors[self.rows[nodes]])
+
     def directions(self, nodes: np.ndarray | slice) -> np.ndarray:
         """Unit vectors that are not centered, which would blur a group that fills the middle."""
         if len(self.space.lift):
             return self[nodes]
-        return self.space.weighed(self.vectors[self.rows[nodes]])
+        return unit(self.space.weighed(unit(self.vectors[self.rows[nodes]])))
 
     def among(self, nodes: np.ndarray) -> Centered:
         return Centered(self.space, self.vectors, self.rows[nodes])
 
     def stretched(self, space: Space) -> np.ndarray:
-        return by_blocks(lambda nodes: space.stretched(self[nodes]), len(self))
+        return by_blocks(lambda nodes: space.lifted(self.offsets(nodes)), len(self))

@@ -148,11 +148,12 @@ class PublishedModel:
 
     def _place(self, vectors: np.ndarray) -> pd.DataFrame:
         head, classes = Head.from_arrays(self._arrays), self.references["class"].to_numpy()
-        centered = self._space.centered(vectors)
-        points = self._space.stretched(centered)
+        offsets = self._space.offsets(vectors)
+        centered, points = unit(offsets), self._space.lifted(offsets)
         guesses = head.predict(points)
         # Through its nearest reference, so that it follows merges, splits and moves at once.
-        closeness = points @ self._points.T + 2 * (classes == guesses[:, None])
+        closeness = self._space.stretched(centered) @ self._stretched.T
+        closeness += 2 * (classes == guesses[:, None])
         placed = self.references.iloc[closeness.argmax(axis=1)][["cluster", "coarser", "finer"]]
         rows, similarities = search(self._centered, centered, CLOSE_NEIGHBORS)
         places = np.clip(np.bincount(classes, minlength=len(head))[guesses], 1, rows.shape[1])
@@ -176,5 +177,5 @@ class PublishedModel:
         return unit(self._arrays["references"].astype(np.float32))
 
     @cached_property
-    def _points(self) -> np.ndarray:
+    def _stretched(self) -> np.ndarray:
         return self._space.stretched(self._centered)

@@ -51,7 +51,7 @@ class Atlas:
         space = Space.from_arrays(load_file(model))
         vectors = answers.encoder.stored(members.index[readable]).vectors
         landmarks = _landmarks(members[readable])
-        sample = space.points(vectors[landmarks])
+        sample = space.stretched(space.centered(vectors[landmarks]))
         axes = np.linalg.eigh(sample.T @ sample)[1][:, ::-1][:, :DIMENSIONS]
         projection = space.projection @ axes
         blocks = np.split(vectors, range(ROWS_AT_ONCE, len(vectors), ROWS_AT_ONCE))
