@@ -15,10 +15,9 @@ from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.sets import FIELDS, FOUR_SETS, Labelled, embedded, long_tail
 from benchmarks.tables import markdown
-from covey.ops.clustering.levels import natural_partition
+from covey.ops.clustering.levels import natural_partition, partition_into
 from covey.ops.clustering.metrics import accuracy
 from covey.ops.clustering.neighborhood import Neighborhood
-from covey.ops.clustering.proposals import propose
 
 CHANGES: dict[str, dict[str, object]] = {
     "As it is": {},
@@ -31,13 +30,13 @@ CHANGES: dict[str, dict[str, object]] = {
     "No lifting": {"HEIGHT": 1e-6},
     "Ridge of 0.1": {"RIDGE": 0.1},
     "With k, no price": {"PRICE_WITH_K": 0},
-    "With k, twice the price": {"PRICE_WITH_K": 0.24},
+    "With k, twice the price": {"PRICE_WITH_K": 0.16},
     "With k, no merging": {"MERGE_PRICES": ()},
     "One trial": {"TRIALS": 1},
     "Without k, a price of 0.18": {"PRICE_WITHOUT_K": 0.18},
     "Without k, a price of 0.3": {"PRICE_WITHOUT_K": 0.3},
     "Without k, no linkage": {"CLEARLY_BETTER": 1},
-    "Without k, no gaps": {"cut_at_gaps": lambda _, labels: labels},
+    "No gaps": {"cut_at_gaps": lambda _, labels: labels},
 }
 
 
@@ -56,7 +55,7 @@ def changed(values: dict[str, object]) -> Iterator[None]:
 def measure(name: str, data: Labelled, change: str) -> dict[str, object]:
     with changed(CHANGES[change]):
         neighborhood = Neighborhood.of(data.vectors, data.originals)
-        given = propose(neighborhood, data.n_classes, seed=0)[neighborhood.node_of]
+        given = partition_into(neighborhood, data.n_classes, seed=0)[neighborhood.node_of]
         found = natural_partition(neighborhood, seed=0)[neighborhood.node_of]
     scores = {"ACC": accuracy(data.classes, given), "ARI": adjusted_rand_score(data.classes, found)}
     return {"set": name, "change": change} | {key: 100 * value for key, value in scores.items()}

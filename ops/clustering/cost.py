@@ -13,8 +13,8 @@ from scipy.special import entr, xlogy
 
 from covey.ops.clustering.head import membership
 
-PRICE_WITH_K = 0.12
-PRICE_WITHOUT_K = 0.24  # Here it alone holds the number of clusters down.
+PRICE_WITH_K = 0.08
+PRICE_WITHOUT_K = 0.23  # Here it alone holds the number of clusters down.
 MOST_ROUNDS = 10
 
 

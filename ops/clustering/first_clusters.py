@@ -12,10 +12,9 @@ from covey.ops.clustering.fitting import Fitted, fit_on_vectors
 from covey.ops.clustering.gaps import with_missed_groups
 from covey.ops.clustering.head import SHARPNESS, Head
 from covey.ops.clustering.layers import LinearHeads
-from covey.ops.clustering.levels import natural_partition
+from covey.ops.clustering.levels import natural_partition, partition_into
 from covey.ops.clustering.neighborhood import SAMPLE, Neighborhood, sample_with_each
 from covey.ops.clustering.occupancy import with_every_cluster
-from covey.ops.clustering.proposals import propose
 from covey.ops.clustering.scoring import SCORE_NOISE, partition_score
 from covey.ops.clustering.structure import has_structure
 from covey.ops.errors import InputError
@@ -57,7 +56,7 @@ def _find_clusters(neighborhood: Neighborhood, settings: ClusterSettings) -> Fir
     if settings.n_clusters == "auto":
         proposal = natural_partition(sample, settings.seed)
     elif settings.method == "scan" or settings.n_clusters in (1, len(sample)):
-        proposal = propose(sample, settings.n_clusters, settings.seed)
+        proposal = partition_into(sample, settings.n_clusters, settings.seed)
     else:
         return _by_method(neighborhood, sample, nodes, settings.n_clusters, settings)
     n_clusters = int(proposal.max() + 1)

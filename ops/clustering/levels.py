@@ -4,10 +4,10 @@ import numpy as np
 
 from covey.ops.clustering.cost import PRICE_WITH_K, PRICE_WITHOUT_K, merged_down, merges, reassigned
 from covey.ops.clustering.gaps import SMALLEST_GROUP, cut_at_gaps
-from covey.ops.clustering.head import membership
+from covey.ops.clustering.head import Head, membership
 from covey.ops.clustering.linkage import best_count, linked_partition, silhouette
 from covey.ops.clustering.neighborhood import Neighborhood, sample_with_each
-from covey.ops.clustering.proposals import TRIALS, pieces
+from covey.ops.clustering.proposals import TRIALS, pieces, propose
 from covey.ops.clustering.scoring import level_score
 from covey.ops.clustering.space import by_blocks, unit
 from covey.ops.clustering.structure import has_structure, stands_out
@@ -24,6 +24,26 @@ def natural_partition(neighborhood: Neighborhood, seed: int) -> np.ndarray:
     points = neighborhood.centered.directions(slice(None))
     found = (_among_few if len(neighborhood) <= FEW else _among_many)(neighborhood, points, seed)
     return cut_at_gaps(neighborhood, np.zeros(len(neighborhood), int) if found is None else found)
+
+
+def partition_into(neighborhood: Neighborhood, n_clusters: int, seed: int) -> np.ndarray:
+    """The cost would rather halve a huge group than set a tiny one apart, however clear it is.
+
+    So if wide gaps leave just that many groups, and none of them has parts, those are taken.
+    """
+    apart = cut_at_gaps(neighborhood, np.zeros(len(neighborhood), int))
+    if 1 < n_clusters == apart.max() + 1 == natural_partition(neighborhood, seed).max() + 1:
+        return apart
+    return propose(neighborhood, n_clusters, seed)
+
+
+def halves(neighborhood: Neighborhood) -> np.ndarray:
+    """0 or 1 for every node, however many there are."""
+    sample, _ = neighborhood.sample()
+    labels = partition_into(sample, 2, seed=0)
+    if sample is neighborhood:
+        return labels
+    return Head.discriminant(sample.points, labels).predict(neighborhood.points)
 
 
 def _among_few(neighborhood: Neighborhood, points: np.ndarray, seed: int) -> np.ndarray | None:
@@ -69,7 +89,14 @@ def _cheapest_level(neighborhood: Neighborhood, seed: int) -> np.ndarray:
             *_, joined = merges(points, labels, None, up_to=PRICE_WITHOUT_K)
             labels = reassigned(points, joined[labels], PRICE_WITH_K)
         found.append(labels)
-    return max(found, key=lambda labels: level_score(neighborhood, labels))
+    best = max(found, key=lambda labels: level_score(neighborhood, labels))
+    sizes = np.bincount(best)
+    is_group = sizes >= min(SMALLEST_GROUP, sizes.max())
+    centers = unit(membership(best) @ points)[is_group]
+    strays = ~is_group[best]
+    best = (is_group.cumsum() - 1)[best]
+    best[strays] = (points[strays] @ centers.T).argmax(axis=1)
+    return best
 
 
 def coarser_level(neighborhood: Neighborhood, labels: np.ndarray) -> np.ndarray:

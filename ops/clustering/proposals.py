@@ -3,7 +3,6 @@
 import numpy as np
 
 from covey.ops.clustering.cost import PRICE_WITH_K, merged_down, reassigned
-from covey.ops.clustering.head import Head
 from covey.ops.clustering.neighborhood import SAMPLE, Neighborhood, spread_sample
 from covey.ops.clustering.occupancy import with_every_cluster
 from covey.ops.clustering.scoring import partition_score
@@ -45,17 +44,6 @@ def pieces(neighborhood: Neighborhood, n_clusters: int, seed: int) -> np.ndarray
     spare = min(max(len(neighborhood) // PIECE_SIZE, n_clusters), MOST_SPARE_PIECES)
     count = min(n_clusters + spare, len(neighborhood))
     return _every_mean(neighborhood.main_coordinates(n_clusters), count, seed)
-
-
-def best_proposal(neighborhood: Neighborhood, n_clusters: int, seed: int) -> np.ndarray:
-    """For every node, however many there are."""
-    sample, _ = neighborhood.sample()
-    labels = propose(sample, n_clusters, seed)
-    return (
-        labels
-        if sample is neighborhood
-        else Head.discriminant(sample.points, labels).predict(neighborhood.points)
-    )
 
 
 def _every_mean(points: np.ndarray, count: int, seed: int) -> np.ndarray:

@@ -13,7 +13,7 @@ from covey.ops.sampling import spread_sample
 RIDGE = 0.5  # Of the mean variance between neighbors.
 CORRELATION_POWER = 2
 LEVELLING = 0.25  # At 0 the widest gap drowns all others. At 0.5 every direction counts alike.
-HEIGHT = 0.8  # Of the usual length of a stretched offset: see `lifted`.
+HEIGHT = 0.7  # Of the usual length of a stretched offset: see `lifted`.
 MOST_DIMENSIONS = 384  # Of the stretched space.
 IMAGES_WEIGHED = 2000
 FLAT_DIMENSIONS = 8

@@ -110,13 +110,13 @@ def _some_of(answers: Answers, cluster: int) -> list[str]:
 
 def _smaller_part(answers: Answers, ids: pd.Index) -> pd.Index:
     """Cluster the members on their own, so that what tells them apart is what counts."""
+    from covey.ops.clustering.levels import halves
     from covey.ops.clustering.neighborhood import Neighborhood
-    from covey.ops.clustering.proposals import best_proposal
 
     copied = ids.get_indexer(answers.members.loc[ids, "near_copy_of"])
     originals = np.where(copied < 0, np.arange(len(ids)), copied)
     neighborhood = Neighborhood.of(answers.encoder.stored(ids).vectors, originals)
     if len(neighborhood) < 2:
         return ids[:0]
-    parts = best_proposal(neighborhood, 2, seed=0)[neighborhood.node_of]
+    parts = halves(neighborhood)[neighborhood.node_of]
     return ids[parts == int(2 * parts.sum() <= len(parts))]
