@@ -35,7 +35,7 @@ from covey.ops.encoders.embedding import Encoder
 from covey.ops.encoders.networks import RESNET, untrained
 from covey.ops.images.sources import open_source
 from covey.ops.methods.simclr import SimCLR, nt_xent
-from covey.ops.settings import DINOV2, Settings
+from covey.ops.settings import BOTH, DINOV2, Settings
 from covey.ops.training import loop
 
 ON_GPU = device().type == "cuda"
@@ -102,6 +102,8 @@ def main() -> None:
         "Embedding": embedding_rates(options.encoder, options.peer),
         "SimCLR": training_rates(),
     }
+    if ON_GPU and options.encoder == DINOV2:
+        rates["Embedding, with SigLIP 2 too"] = embedding_rates(BOTH, options.peer)
     table = pd.DataFrame(rates).T.rename_axis("Images a second")
     print(torch.cuda.get_device_name() if ON_GPU else "No GPU: these figures mean little.")
     print(markdown(table.assign(ratio=table["covey"] / table["peer"]), 1))

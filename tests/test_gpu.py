@@ -11,20 +11,23 @@ from sklearn.metrics import adjusted_rand_score
 from covey import Clusterer
 from covey.ops.clustering import gpu_search
 from covey.ops.clustering.head import Head
+from covey.ops.clustering.network_retraining import retrain_network
 from covey.ops.clustering.on_pixels import fit_on_pixels
 from covey.ops.clustering.pseudo_labels import PseudoLabels
 from covey.ops.clustering.retraining import retrain
 from covey.ops.clustering.search import search
+from covey.ops.clustering.space import Space
 from covey.ops.devices import device
 from covey.ops.encoders.choice import ready_encoder
 from covey.ops.encoders.embedding import Encoder
+from covey.ops.encoders.machine import HERE
 from covey.ops.encoders.networks import RESNET, Backbone, untrained
 from covey.ops.encoders.probes import agreement, probe_pictures
 from covey.ops.encoders.training import train_encoder
 from covey.ops.images.decode import decode
 from covey.ops.images.sources import open_source
 from covey.ops.methods.simclr import SimCLR
-from covey.ops.settings import METHODS, Settings, validated
+from covey.ops.settings import BOTH, DINOV2, METHODS, Settings, validated
 from covey.ops.training import loop, views
 from covey.ops.training.augment import Augmentation
 from covey.ops.training.loop import Schedule, seeded, train
@@ -77,15 +80,41 @@ def memory_cap(megabytes):
         torch.cuda.set_per_process_memory_fraction(1.0)
 
 
-def test_dinov2_gives_the_vectors_of_float32_on_the_cpu(data):
+@pytest.mark.parametrize(("preset", "architecture"), [("fast", DINOV2), ("default", BOTH)])
+def test_published_encoders_give_the_vectors_of_float32_on_the_cpu(data, preset, architecture):
     source = open_source(data / "imagenette.parquet")
-    images, encoder = source.scan()[:70], Encoder(ready_encoder(Settings(source="")))
-    pictures = [decode(read(), 224) for _, read in source.readers(images)]
-    pixels = torch.tensor(np.stack([encoder.spec.crop.pixels(each, 224) for each in pictures]))
+    images, encoder = source.scan()[:70], Encoder(ready_encoder(Settings(source="", preset=preset)))
+    spec, crop = encoder.spec, encoder.spec.crop
+    pictures = [decode(read(), crop.least_side(224)) for _, read in source.readers(images)]
+    pixels = torch.tensor(np.stack([crop.pixels(each, 224) for each in pictures]))
     with torch.no_grad():
         exact = Backbone.load(encoder.folder).eval()(pixels.permute(0, 3, 1, 2) / 255).numpy()
 
-    assert agreement(exact, embedded(encoder, source, images)) > 0.995
+    vectors = embedded(encoder, source, images)
+
+    assert (spec.architecture, spec.runtime, spec.image_size) == (architecture, "torch", 224)
+    for part in np.split(np.arange(spec.dimensions), [384] if architecture == BOTH else []):
+        assert agreement(exact[:, part], vectors[:, part]) > 0.995
+
+
+def test_retraining_the_default_encoder_moves_dinov2_a_little_and_siglip_not(photos, tmp_path):
+    settings = Settings(source="")
+    encoder, labels = Encoder(ready_encoder(settings)), np.arange(72) // 24
+    before, first = embedded(encoder, *photos), Backbone.load(encoder.folder).weights()
+    space = Space.around(before)
+    head = Head.toward_centroids(space.points(before), labels, 3)
+    pseudo = PseudoLabels(np.arange(72), labels, np.full(72, "reliable"))
+
+    backbone, head, _ = retrain_network(
+        encoder, space, head, pseudo, *photos, settings, tmp_path / "state", HERE
+    )
+
+    backbone.save(tmp_path / "trained")
+    after = embedded(Encoder(tmp_path / "trained"), *photos)
+    moved = {name for name, value in backbone.weights().items() if not value.equal(first[name])}
+    assert {name.partition(".")[0] for name in moved} == {"look"}
+    assert agreement(before, after) > 0.9
+    assert (head.predict(space.points(after)) == labels).mean() > 0.9
 
 
 def test_embedding_halves_a_batch_that_does_not_fit(photos, tmp_path):
