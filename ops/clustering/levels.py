@@ -89,14 +89,15 @@ def _cheapest_level(neighborhood: Neighborhood, seed: int) -> np.ndarray:
             *_, joined = merges(points, labels, None, up_to=PRICE_WITHOUT_K)
             labels = reassigned(points, joined[labels], PRICE_WITH_K)
         found.append(labels)
-    best = max(found, key=lambda labels: level_score(neighborhood, labels))
-    sizes = np.bincount(best)
-    is_group = sizes >= min(SMALLEST_GROUP, sizes.max())
-    centers = unit(membership(best) @ points)[is_group]
-    strays = ~is_group[best]
-    best = (is_group.cumsum() - 1)[best]
-    best[strays] = (points[strays] @ centers.T).argmax(axis=1)
-    return best
+    return _without_strays(points, max(found, key=lambda labels: level_score(neighborhood, labels)))
+
+
+def _without_strays(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Those too few to be a group join the nearest that is one."""
+    sizes = np.bincount(labels)
+    is_group = sizes >= min(SMALLEST_GROUP, int(sizes.max()))
+    nearest = (points @ unit(membership(labels) @ points)[is_group].T).argmax(axis=1)
+    return np.where(is_group[labels], (is_group.cumsum() - 1)[labels], nearest)
 
 
 def coarser_level(neighborhood: Neighborhood, labels: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Rewriting a transformer so that 8 bits harm it less. What it computes stays the same."""
 
+from typing import Any
+
 import torch
 from timm.models.vision_transformer import Block
 from torch import Tensor, nn
@@ -21,7 +23,7 @@ class WithChannelsApart(nn.Module):
         self.register_buffer("channels", channels)
         self.register_buffer("weight", layer.weight[:, channels].T.clone())
         self.register_buffer("others", torch.ones(layer.in_features).index_fill(0, channels, 0))
-        layer.weight *= self.others
+        layer.weight.mul_(self.others)
 
     def forward(self, values: Tensor) -> Tensor:
         apart = values.index_select(-1, self.channels) @ self.weight
@@ -32,7 +34,8 @@ class WithChannelsApart(nn.Module):
 def tame_outliers(network: nn.Module, batch: Tensor) -> None:
     """Changes `network` in place, by how large its layers' inputs get on `batch`."""
     peaks = _input_peaks(network, batch)
-    for block in [module for module in network.modules() if type(module) is Block]:
+    blocks: list[Any] = [module for module in network.modules() if type(module) is Block]
+    for block in blocks:
         _share_range(block.norm1, block.attn.qkv, peaks[block.attn.qkv])
         _share_range(block.norm2, block.mlp.fc1, peaks[block.mlp.fc1])
         if (peak := peaks[block.mlp.fc2]).max() > HUGE * peak.median():
@@ -44,9 +47,9 @@ def _share_range(norm: nn.Module, layer: nn.Linear, peak: Tensor) -> None:
     if isinstance(norm, nn.LayerNorm) and norm.bias is not None:
         scale = (peak.clamp(min=1e-5) / layer.weight.abs().amax(dim=0).clamp(min=1e-5)).sqrt()
         scale /= scale.median()
-        layer.weight *= scale
-        norm.weight /= scale
-        norm.bias /= scale
+        layer.weight.mul_(scale)
+        norm.weight.div_(scale)
+        norm.bias.div_(scale)
 
 
 def _input_peaks(network: nn.Module, batch: Tensor) -> dict[nn.Module, Tensor]:
