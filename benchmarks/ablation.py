@@ -62,12 +62,11 @@ def measure(name: str, data: Labelled, change: str) -> dict[str, object]:
 
 
 def cases() -> Iterator[tuple[str, Labelled]]:
-    """Each set as it is, with a long tail, and on DINOv2 alone."""
+    """Each set as it is, and with a long tail."""
     for name, first in (dict.fromkeys(FIELDS, 600) | dict.fromkeys(FOUR_SETS, 1000)).items():
         data = embedded(name, first)
         yield name, data
         yield name, data.take(long_tail(data.classes, seed=0))
-        yield name, data.look
 
 
 def main() -> None:

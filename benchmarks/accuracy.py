@@ -29,7 +29,7 @@ APART = "fashion_products"  # Most of its classes have only a few images. It is 
 GROUPS = {
     "fields": (FIELDS, tuple(name for name in FIELDS if name != APART), 600),
     "whole-fields": (FIELDS, (), None),
-    "photos": ((*FOUR_SETS, *MANY_CLASSES), FOUR_SETS, None),
+    "photos": ((*FOUR_SETS, *MANY_CLASSES), FOUR_SETS, 3000),
     "unseen": (HELD_OUT, HELD_OUT, 2000),
 }
 ENCODERS = {"DINOv2": LOOK, "SigLIP 2": MEANING}

@@ -46,6 +46,15 @@ def home(bare_home, empty_home):
     return bare_home
 
 
+@pytest.fixture
+def kept_encoders(home, data, tmp_path_factory):
+    """Published encoders are made ready once for all test processes, since that takes a minute."""
+    root = tmp_path_factory.getbasetemp()
+    shared = (root.parent if "PYTEST_XDIST_WORKER" in os.environ else root) / "encoders"
+    shared.mkdir(exist_ok=True)
+    (home / "encoders").symlink_to(shared)
+
+
 @pytest.fixture(scope="session")
 def encoder(tmp_path_factory):
     """The folder of a small untrained network, which is enough to tell `write_photos` apart."""

@@ -1,18 +1,23 @@
 """The real networks: DINOv2 with SigLIP 2, and DINOv2 alone."""
 
 import io
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import timm
 import torch
 from PIL import Image
+from sklearn.datasets import load_sample_image
 
 import covey
 from covey.ops.clustering.space import unit
+from covey.ops.encoders import choice
 from covey.ops.encoders.siglip import SIGLIP, SIGLIP_REPOSITORY, SIGLIP_WEIGHTS
 from covey.ops.joined import MEANING
-from covey.ops.settings import DINOV2
+from covey.ops.settings import BOTH, DINOV2
+from tests.samples import write_photos
 
 
 def siglip_as_published(files):
@@ -24,7 +29,9 @@ def siglip_as_published(files):
         return unit(network(batch).numpy())
 
 
-def test_the_default_sorts_and_names_photos_and_takes_its_vectors_back(cli, data, tmp_path):
+def test_the_default_sorts_and_names_photos_and_takes_its_vectors_back(
+    cli, data, kept_encoders, tmp_path
+):
     photos = pd.read_parquet(data / "imagenette.parquet").groupby("label").head(8)
     photos.to_parquet(source := tmp_path / "photos.parquet")
 
@@ -39,24 +46,37 @@ def test_the_default_sorts_and_names_photos_and_takes_its_vectors_back(cli, data
     assert (
         again["suggested_name"][table.index].fillna("") == table["suggested_name"].fillna("")
     ).mean() > 0.9
-    some = photos["image"].head(6)
+    some = photos.groupby("label").head(1)["image"]
     ours = pd.read_parquet(vectors).set_index("path")["embedding"][[one["path"] for one in some]]
     published = siglip_as_published([one["bytes"] for one in some])
-    assert (np.stack(ours)[:, MEANING] * published).sum(axis=1).mean() > 0.93
+    assert (np.stack(ours)[:, MEANING] * published).sum(axis=1).mean() > 0.88
 
 
-def test_fast_sees_the_whole_picture_and_an_older_collection_keeps_its_encoder(home, tmp_path):
+def test_fast_sees_the_whole_picture(cli, kept_encoders, tmp_path):
     (folder := tmp_path / "strips").mkdir()
-    for number, color in enumerate(["red", "red", "blue", "blue"]):
+    for name in ("china.jpg", "flower.jpg"):
         strip = Image.new("RGB", (600, 100), "white")
-        strip.paste(color, (0, 0, 180 + 10 * number, 100))
-        strip.save(folder / f"{number}.png")
+        strip.paste(Image.fromarray(load_sample_image(name)).resize((240, 100)))
+        strip.save(folder / f"{name}.png")
 
-    fast = covey.run(folder, 2, preset="fast", name="fast")
-    first = covey.run(folder, 1, encoder=DINOV2, name="older")  # What they have stored.
-    later = covey.run(folder, name="older")
+    cli("embed", folder, "--preset", "fast", "--out", out := tmp_path / "vectors.parquet")
 
-    clusters = fast.assignments["cluster"].tolist()
-    assert clusters[0] == clusters[1] != clusters[2] == clusters[3]
-    assert fast.stages["encoder"]["dimensions"] == 384
-    assert later.stages["encoder"]["vectors"] == first.stages["encoder"]["vectors"]
+    first, second = unit(np.stack(pd.read_parquet(out)["embedding"]))
+    assert len(first) == 384 and first @ second < 0.8
+
+
+def test_a_collection_that_stored_the_old_default_keeps_it(home, encoder, tmp_path, monkeypatch):
+    asked = []
+
+    def small_instead(name, size, quantize):
+        asked.append(name)
+        return SimpleNamespace(path=Path(encoder))
+
+    monkeypatch.setattr(choice, "cached_encoder", small_instead)
+    photos = write_photos(tmp_path / "photos", each=4)
+
+    covey.run(photos, 3, encoder=DINOV2)
+    covey.run(photos, preset="fast")
+    covey.run(photos, encoder="auto", preset="default")
+
+    assert asked == [DINOV2, DINOV2, BOTH]

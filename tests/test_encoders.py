@@ -76,11 +76,12 @@ def test_a_hub_model_that_8_bits_would_spoil_gives_timms_vectors(data, monkeypat
 def test_a_network_that_no_8_bit_form_suits_stays_in_float32(tmp_path):
     with seeded(0):
         network = timm.models.VisionTransformer(
-            32, 8, num_classes=0, embed_dim=24, depth=1, num_heads=2
+            32, 8, num_classes=0, embed_dim=24, depth=2, num_heads=2
         )
     with torch.no_grad():
-        network.blocks[0].norm1.bias[0] = 1e4  # An outlier that the next layer ignores.
-        network.blocks[0].attn.qkv.weight[:, 0] = 0
+        network.blocks[1].attn.qkv.bias[2 * 24] = 1e4  # An outlier that the next layer ignores.
+        network.blocks[1].attn.proj.weight[:, 0] = 0
+        network.blocks[1].attn.proj.weight *= 100
         network.norm.bias += 100  # So that every plain cosine is near 1.
     spec = EncoderSpec(architecture="test", runtime="torch", dimensions=24, image_size=32)
 

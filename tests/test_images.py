@@ -108,7 +108,7 @@ def test_a_variant_decodes_like_its_plain_twin(name):
     assert np.abs(difference).mean() < 4
 
 
-def test_a_variant_embeds_close_to_its_plain_twin(data):
+def test_a_variant_embeds_close_to_its_plain_twin(data, kept_encoders):
     encoder = Encoder(ready_encoder(Settings(source="")))
     pairs = twins(Image.open(data / "formats/pillow-samples/flower.jpg").convert("RGB"))
     files = {name: [variant, saved(plain, "PNG")] for name, (variant, plain) in pairs.items()}

@@ -10,7 +10,8 @@ from sklearn.metrics import adjusted_rand_score
 from torch import nn
 
 from covey import Clusterer, InputError
-from covey.ops.clustering.occupancy import require_no_collapse, with_every_cluster
+from covey.ops.clustering.fitting import require_no_collapse
+from covey.ops.clustering.occupancy import with_every_cluster
 from covey.ops.config_file import read_config
 from covey.ops.methods.cc import cluster_loss
 from covey.ops.methods.dccm import draw_pairs

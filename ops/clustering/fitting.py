@@ -10,7 +10,7 @@ from torch import nn
 
 from covey.ops.clustering.head import SHARPNESS
 from covey.ops.clustering.neighborhood import Neighborhood
-from covey.ops.clustering.occupancy import require_no_collapse, with_every_cluster
+from covey.ops.clustering.occupancy import with_every_cluster
 from covey.ops.clustering.scoring import partition_score
 from covey.ops.clustering.space import unit
 from covey.ops.devices import device
@@ -26,7 +26,7 @@ from covey.ops.settings import ClusterSettings
 from covey.ops.training.budgets import vector_schedule
 from covey.ops.training.checkpoints import Curves, plain_tensors
 from covey.ops.training.features import shallow_and_deep
-from covey.ops.training.loop import Clustering, Method, Schedule, seeded
+from covey.ops.training.loop import Clustering, Diverged, Method, Schedule, seeded
 from covey.ops.training.views import VectorViews, Views
 from covey.ops.tuning import Tuning
 
@@ -121,6 +121,16 @@ def fit_on_vectors(
     best = max(fits, key=merit)
     require_no_collapse(settings.method, best.labels, n_clusters)
     return best
+
+
+def require_no_collapse(method: str, labels: np.ndarray, n_clusters: int) -> None:
+    used = len(np.unique(labels))
+    if used < n_clusters and used <= n_clusters / 2:
+        raise Diverged(
+            f"{method} collapsed: it used only {used} of {n_clusters} clusters. "
+            "Try more epochs or a lower learning_rate under tuning, a smaller -k, or another "
+            "method."
+        )
 
 
 def own_weights(method: Method) -> dict[str, np.ndarray]:

@@ -23,7 +23,9 @@ def natural_partition(neighborhood: Neighborhood, seed: int) -> np.ndarray:
     """The clusters that the collection has: one, if it has no structure."""
     points = neighborhood.centered.directions(slice(None))
     found = (_among_few if len(neighborhood) <= FEW else _among_many)(neighborhood, points, seed)
-    return cut_at_gaps(neighborhood, np.zeros(len(neighborhood), int) if found is None else found)
+    apart = _apart(neighborhood)
+    found = apart if found is None else cut_at_gaps(neighborhood, found)
+    return apart if apart.max() == found.max() else found  # Gaps draw the better borders.
 
 
 def partition_into(neighborhood: Neighborhood, n_clusters: int, seed: int) -> np.ndarray:
@@ -31,7 +33,7 @@ def partition_into(neighborhood: Neighborhood, n_clusters: int, seed: int) -> np
 
     So if wide gaps leave just that many groups, and none of them has parts, those are taken.
     """
-    apart = cut_at_gaps(neighborhood, np.zeros(len(neighborhood), int))
+    apart = _apart(neighborhood)
     if 1 < n_clusters == apart.max() + 1 == natural_partition(neighborhood, seed).max() + 1:
         return apart
     return propose(neighborhood, n_clusters, seed)
@@ -44,6 +46,10 @@ def halves(neighborhood: Neighborhood) -> np.ndarray:
     if sample is neighborhood:
         return labels
     return Head.discriminant(sample.points, labels).predict(neighborhood.points)
+
+
+def _apart(neighborhood: Neighborhood) -> np.ndarray:
+    return cut_at_gaps(neighborhood, np.zeros(len(neighborhood), int))
 
 
 def _among_few(neighborhood: Neighborhood, points: np.ndarray, seed: int) -> np.ndarray | None:

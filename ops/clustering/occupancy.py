@@ -1,18 +1,6 @@
-"""Methods can leave clusters empty. A few are refilled, and many mean that training collapsed."""
+"""Methods can leave clusters empty. A few are refilled."""
 
 import numpy as np
-
-from covey.ops.training.loop import Diverged
-
-
-def require_no_collapse(method: str, labels: np.ndarray, n_clusters: int) -> None:
-    used = len(np.unique(labels))
-    if used < n_clusters and used <= n_clusters / 2:
-        raise Diverged(
-            f"{method} collapsed: it used only {used} of {n_clusters} clusters. "
-            "Try more epochs or a lower learning_rate under tuning, a smaller -k, or another "
-            "method."
-        )
 
 
 def with_every_cluster(points: np.ndarray, labels: np.ndarray, n_clusters: int) -> np.ndarray:

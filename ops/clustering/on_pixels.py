@@ -10,13 +10,12 @@ import torch
 from torch import nn
 
 from covey.ops.clustering.first_clusters import find_clusters
-from covey.ops.clustering.fitting import Fitted, Trainer, own_weights
+from covey.ops.clustering.fitting import Fitted, Trainer, own_weights, require_no_collapse
 from covey.ops.clustering.head import SHARPNESS, Head
 from covey.ops.clustering.layers import FixedSpace, LinearHeads
 from covey.ops.clustering.near_copies import find_originals
 from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.clustering.network_retraining import trainable
-from covey.ops.clustering.occupancy import require_no_collapse
 from covey.ops.encoders.embedding import Encoder
 from covey.ops.encoders.machine import HERE, Machine
 from covey.ops.encoders.networks import Backbone, is_own
