@@ -88,7 +88,9 @@ def test_accepting_a_name_then_searching_selecting_and_moving(things, served, wa
     press("Enter")
     expect(page.locator("h1 bdi")).to_have_text("a violin")
     expect(box).to_be_focused()
-    for key in ("ArrowDown", "x", *["ArrowRight"] * 11, "Shift+X", "m"):
+    press("Escape")
+    expect(box).not_to_be_focused()
+    for key in ("/", "ArrowDown", "x", *["ArrowRight"] * 11, "Shift+X", "m"):
         press(key)
     page.keyboard.type("zebra\n")
     expect(page.locator(".caption").first).to_have_text("zebra")
@@ -100,3 +102,11 @@ def test_accepting_a_name_then_searching_selecting_and_moving(things, served, wa
     press("l")
     expect(page.locator("h1")).to_have_text("Images like this one")
     expect(page.locator(".tile").first).to_have_attribute("data-path", example)
+
+    edits.rename(things.collection, ids["tractor"], "pizza")  # It beats the larger "pizza?".
+    expect(undo).to_have_attribute("title", re.compile("pizza"))
+    page.locator(".tile .face").first.focus()
+    press("x")
+    press("m")
+    page.keyboard.type("pizza")
+    expect(page.locator(".choices bdi")).to_have_text(["pizza", "pizza?"])

@@ -98,6 +98,16 @@ def test_no_two_clusters_get_one_name():
     assert names == {0: "horse", 1: "zebra", 2: "pizza"}
 
 
+def test_a_phrase_must_fit_clearly_better_than_a_word():
+    crab, rock_crab = map(meaning_of, ("crab", "rock crab"))
+
+    def name_at(lead):
+        extra = lead * (rock_crab - crab) / np.square(rock_crab - crab).sum()
+        return suggest_names({0: 0.075 * (crab + rock_crab) + extra})[0]
+
+    assert (name_at(0.01), name_at(0.02)) == ("crab", "rock crab")
+
+
 def test_the_vocabulary_classes_nobody():
     words = {word.lower() for word in built_in_vocabulary().words}
     unfit = (

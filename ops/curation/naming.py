@@ -22,6 +22,7 @@ from covey.ops.store.outputs import Output
 
 CONTRAST = 0.35  # How much a word's fit to the other clusters counts against it.
 RARITY_COST = 0.015  # Of the rarest built-in word, so that horse beats post horse.
+PHRASE_COST = 0.005  # SigLIP leans to longer names, such as rock crab for any crab.
 RUNNERS_UP, NEARLY_AS_GOOD = 3, 0.008  # What a cluster may take if its best word is another's.
 LEAST_FIT = 0.06
 LEAST_LEAD = 0.008  # Over the word's mean fit to the other clusters.
@@ -51,6 +52,7 @@ def suggest_names(meanings: Meanings, own: Vocabulary | None = None) -> dict[int
     merits = fits - CONTRAST * elsewhere
     if not own:
         merits -= np.linspace(0, RARITY_COST, len(vocabulary.words), dtype=np.float32)
+        merits[:, [" " in word for word in vocabulary.words]] -= PHRASE_COST
     rows, words = _shortlist(merits)
     fit = fits[rows, words]
     is_apt = fit > _standing_bar(means)[rows] if own else _are_credible(means, fits, rows, words)

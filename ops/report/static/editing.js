@@ -85,10 +85,10 @@ function chooseCluster(title, except) {
     };
     const update = () => {
       const text = input.value.trim().toLowerCase();
-      const isExact = (id) =>
-        [`${id}`, `#${id}`, (suggestionFor(id) || titleOf(id)).toLowerCase()].includes(text);
+      const isExact = (id) => [`${id}`, `#${id}`, titleOf(id).toLowerCase()].includes(text);
+      const isSuggested = (id) => titleOf(id).toLowerCase() === `${text}?`;
       const found = ids.filter((id) => matches(clusters.get(id), text));
-      found.sort((a, b) => isExact(b) - isExact(a));
+      found.sort((a, b) => isExact(b) - isExact(a) || isSuggested(b) - isSuggested(a));
       fill(
         choices,
         found.slice(0, MOST_CHOICES).map(choice),

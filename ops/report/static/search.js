@@ -11,10 +11,11 @@ const searchBox = h("input", {
   onfocus: () => request("searches", {}).catch(() => {}), // The search itself says what failed.
   onkeydown: (event) => {
     onEnter(() => searchBox.value.trim() && openSearch({ text: searchBox.value }))(event);
-    if (event.key !== "ArrowDown" || event.isComposing) return;
+    if (!["ArrowDown", "Escape"].includes(event.key) || event.isComposing) return;
     event.preventDefault();
     event.stopPropagation();
-    byId("main").querySelector(".face")?.focus();
+    if (event.key === "Escape") searchBox.blur();
+    else byId("main").querySelector(".face")?.focus();
   },
 });
 

@@ -109,9 +109,11 @@ function clustersView(_, atLeast) {
   update(atLeast);
   return [
     summary("", search, h("select", { "aria-label": "Order", onchange: keep("order") }, options)),
-    canEdit &&
-      [...clusters.keys()].some(suggestionFor) &&
-      note("A name with a question mark is a suggestion. Go to its card with →, and y accepts it."),
+    [...clusters.keys()].some(suggestionFor) &&
+      note(
+        "A name with a question mark is a suggestion.",
+        canEdit && " Accept it in its cluster, or go to its card with → and press y.",
+      ),
     holder,
   ];
 }

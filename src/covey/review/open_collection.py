@@ -74,7 +74,7 @@ class OpenCollection:
             if encoder.can_hold(ids):
                 with suppress(Fault):  # The split itself says that vectors are missing.
                     encoder.hold(ids)
-            importlib.import_module("covey.ops.clustering.proposals")
+            importlib.import_module("covey.ops.clustering.levels")
 
         if self._prepared_for is not views.catalog:
             self._prepared_for = views.catalog
