@@ -129,7 +129,7 @@ if __name__ == "__main__":
     (command := commands.add_parser("precision")).set_defaults(run=precision)
     command.add_argument("catalog", type=Path)
     command.add_argument("--sets", nargs="+", default=SETS)
-    command.add_argument("--first", type=int, default=300, help="images of each set")
+    command.add_argument("--first", type=int, default=200, help="images of each set")
     (command := commands.add_parser("speed")).set_defaults(run=speed)
     command.add_argument("--count", type=int, default=100_000)
     options = vars(parser.parse_args())

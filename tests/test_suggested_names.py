@@ -10,7 +10,7 @@ from covey.assets.mlflow_client import tracking_uri
 from covey.ops.clustering.space import unit
 from covey.ops.curation import edits
 from covey.ops.curation.naming import suggest_names
-from covey.ops.encoders.vocabulary import BUILT_IN, built_in_vocabulary
+from covey.ops.encoders.vocabulary import BUILT_IN, Vocabulary, as_codes, built_in_vocabulary
 from covey.ops.settings import validated
 from covey.pipelines.launch import launch
 from tests import worded
@@ -96,6 +96,17 @@ def test_no_two_clusters_get_one_name():
     names = suggest_names({0: 0.55 * zebra + 0.45 * horse, 1: zebra, 2: pizza})
 
     assert names == {0: "horse", 1: "zebra", 2: "pizza"}
+
+
+def test_a_runner_up_never_takes_the_best_word_of_another_cluster():
+    zebra, horse = map(meaning_of, ("zebra", "horse"))
+    own = Vocabulary(["zebra", "horse"], as_codes(np.stack([zebra, horse])))
+    strong, weak = 0.15 * (zebra + horse), 0.12 * horse
+    others = dict.fromkeys(range(3, 30), 0 * zebra)
+
+    names = suggest_names({0: 0.4 * zebra, 1: strong + 0.01 * zebra, 2: weak, **others}, own)
+
+    assert names == {0: "zebra", 2: "horse"}
 
 
 def test_a_phrase_must_fit_clearly_better_than_a_word():

@@ -1,7 +1,7 @@
 """Suggesting for each cluster a word that fits it and tells it from the others.
 
 A word's fit is its mean cosine to the cluster's images: about 0.13 for a right one, and 0.02 for
-any one. docs/words.md says how the rules were measured.
+any one. docs/words.md says how often the names are right.
 """
 
 import threading
@@ -65,11 +65,12 @@ def suggest_names(meanings: Meanings, own: Vocabulary | None = None) -> dict[int
 
 
 def _shortlist(merits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of a cluster's row and one of its best words, the best pair first."""
+    """Pairs of a cluster's row and one of its best words: first choices, then runners-up."""
     best = _largest(merits, 1 + RUNNERS_UP)
     values = np.take_along_axis(merits, best, axis=1)
-    rows, places = np.nonzero(values >= values.max(axis=1, keepdims=True) - NEARLY_AS_GOOD)
-    order = np.argsort(-values[rows, places], kind="stable")
+    behind = values.max(axis=1, keepdims=True) - values
+    rows, places = np.nonzero(behind <= NEARLY_AS_GOOD)
+    order = np.lexsort((-values[rows, places], behind[rows, places] > 0))
     return rows[order], best[rows, places][order]
 
 
