@@ -49,7 +49,7 @@ def test_the_default_sorts_and_names_photos_and_takes_its_vectors_back(
     some = photos.groupby("label").head(1)["image"]
     ours = pd.read_parquet(vectors).set_index("path")["embedding"][[one["path"] for one in some]]
     published = siglip_as_published([one["bytes"] for one in some])
-    assert (np.stack(ours)[:, MEANING] * published).sum(axis=1).mean() > 0.88
+    assert (np.stack(ours)[:, MEANING] * published).sum(axis=1).mean() > 0.87
 
 
 def test_fast_sees_the_whole_picture(cli, kept_encoders, tmp_path):

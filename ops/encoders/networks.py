@@ -107,8 +107,8 @@ class BothEncoders(nn.Module):
 def _set_patches(siglip: Any, count: int) -> None:
     """To `count` a side. A few of SigLIP's positions serve as its memory, which blending spoils.
 
-    The nearest ten of its fourteen rows include them, and give a cosine of 0.95 to its own size.
-    timm's smooth resampling gives 0.88, and costs some fields 20 points of accuracy.
+    The nearest ten of its fourteen rows include them. timm's smooth resampling lowers the cosine to
+    its own size by 0.06 more, and costs some fields 20 points of accuracy.
     """
     grid = siglip.pos_embed.mT.unflatten(2, siglip.patch_embed.grid_size)
     resampled = F.interpolate(grid, count, mode="nearest-exact" if count == 10 else "bicubic")
