@@ -21,8 +21,8 @@ $(UV):
 	$(INSTALL) --python .venv --editable '.[dev,ray]'
 	touch $@ .venv/.running
 
-.venv-benchmarks/.installed: pyproject.toml .venv-benchmarks/.python-version
-	$(INSTALL) --python .venv-benchmarks --editable '.[benchmarks,dev]'
+.venv-benchmarks/.installed: pyproject.toml benchmarks/overrides.txt .venv-benchmarks/.python-version
+	$(INSTALL) --python .venv-benchmarks --override benchmarks/overrides.txt --editable '.[benchmarks,dev]'
 	touch $@
 
 setup: .venv/.developing
