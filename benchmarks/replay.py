@@ -103,10 +103,12 @@ def corrected_then_grown(data: Labelled, folder: Path) -> float:
     """The ids kept under `auto` after one rename, one move and a fifth more images."""
     replay, rows = Replay(data, folder), np.arange(len(data.classes))
     before = replay.run(rows[: len(rows) * 5 // 6])
-    curator, (largest, *_, smallest) = covey.Curator(replay.name), before.value_counts().index
+    curator, sizes = covey.Curator(replay.name), before.value_counts()
+    largest, smallest = sizes.index[[0, -1]]
     curator.rename(largest, "named")
     before[moved := (before == largest).idxmax()] = smallest
-    curator.move([str(moved)], to=smallest)
+    if smallest != largest:
+        curator.move([str(moved)], to=smallest)
     return 100 * (replay.run(rows)[before.index] == before).mean()
 
 
