@@ -109,7 +109,10 @@ def test_separation_finds_the_mixed_cluster_and_gains_nothing_from_fewer():
 
 
 def test_a_cluster_for_each_image_is_not_separated():
-    assert separation(Neighborhood.of(groups([10, 10])[0]), np.arange(20))[1] == 0
+    noise = Neighborhood.of(np.random.default_rng(0).standard_normal((70, 64)))
+
+    assert separation(noise, np.arange(70))[1] == 0
+    assert separation(noise, Clusterer(69).fit_predict(noise.centered.vectors))[1] < 0.1
 
 
 @pytest.mark.parametrize("k, is_doubtful", [(3, False), (12, True)])

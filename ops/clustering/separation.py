@@ -21,7 +21,7 @@ def separation(neighborhood: Neighborhood, labels: np.ndarray) -> tuple[np.ndarr
     rows, sizes = sample_with_each(labels), np.bincount(labels)
     own, following = own_and_next(neighborhood.points[rows], labels[rows], np.arange(len(rows)), 1)
     is_alone = sizes[labels[rows]] == 1
-    own[is_alone] = np.inf if is_alone.all() else np.median(own[~is_alone])
+    own[is_alone] = np.inf if is_alone.mean() > 0.5 else np.median(own[~is_alone])
     margin = CLEAR_MARGIN if neighborhood.is_stretched else CLEAR_PLAIN_MARGIN
     counted = (own < (1 - margin) * following) * neighbors_sharing(neighborhood, labels)[rows]
     each = np.bincount(labels[rows], counted) / np.bincount(labels[rows])

@@ -59,7 +59,9 @@ class Space:
         """Centered on `vectors`, and not yet stretched."""
         length = vectors.shape[1]
         if length > FLAT_DIMENSIONS:
-            mean, lift = unit(vectors).mean(axis=0), np.empty(0, np.float32)
+            blocks = np.split(vectors, range(ROWS_AT_ONCE, len(vectors), ROWS_AT_ONCE))
+            mean = sum(unit(block).sum(axis=0) for block in blocks) / np.float32(len(vectors))
+            lift = np.empty(0, np.float32)
         else:
             # With so few values, direction alone says too little. One more, held constant, makes
             # the cosine follow the distance.

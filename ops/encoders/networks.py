@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from covey.ops.encoders.siglip import SIGLIP, SIGLIP_REPOSITORY, SIGLIP_WEIGHTS
+from covey.ops.encoders.siglip import SIGLIP, SIGLIP_WEIGHTS, siglip_file
 from covey.ops.encoders.spec import DECODING, FAST, WEIGHTS_FILE, EncoderSpec
 from covey.ops.errors import InputError, first_line
 from covey.ops.images.crop import WHOLE_PICTURE, Crop
@@ -82,7 +82,7 @@ class BothEncoders(nn.Module):
 
         super().__init__()
         options: dict[str, Any] = {"pretrained": pretrained, "num_classes": 0}
-        source = {"hf_hub_id": SIGLIP_REPOSITORY, "hf_hub_filename": SIGLIP_WEIGHTS}
+        source = {"file": str(siglip_file(SIGLIP_WEIGHTS))} if pretrained else {}
         # Each takes the largest side that its patches fill.
         self.look = timm.create_model(DINOV2, img_size=image_size // 14 * 14, **options)
         self.meaning = timm.create_model(
@@ -147,7 +147,8 @@ def pretrained(name: str, image_size: int | None) -> Backbone:
     if name == FAST:
         return pretrained(DINOV2, image_size).seeing(WHOLE_PICTURE)
     if name == BOTH:
-        assert image_size
+        if not image_size or image_size < 16:
+            raise InputError("SigLIP needs an image_size of 16 or more. Leave it unset.")
         with _downloading(name):
             both = BothEncoders(image_size, pretrained=True)
         return _described(both, name, image_size, crop=WHOLE_PICTURE, mean=(0,) * 3, std=(1,) * 3)

@@ -3,20 +3,16 @@
 It is written in NumPy, since importing PyTorch takes longer than a whole search.
 """
 
-import logging
 import threading
 from collections.abc import Sequence
 from functools import cache
-from pathlib import Path
 
 import numpy as np
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from safetensors import safe_open
 from scipy.special import softmax
 from tokenizers import CompiledTokenizer, Padding, Tokenizer, Truncation
 
-from covey.ops.encoders.siglip import SIGLIP_REPOSITORY, SIGLIP_WEIGHTS
-from covey.ops.errors import InputError, first_line
+from covey.ops.encoders.siglip import SIGLIP_WEIGHTS, siglip_file
 
 # The network computes in the padding too: less of it gives quite other vectors.
 TOKENS = 64
@@ -43,7 +39,7 @@ def plain_words(phrase: str) -> str:
 
 
 def load_tokenizer() -> CompiledTokenizer:
-    tokenizer = Tokenizer.from_file(_model_file("tokenizer.json"))
+    tokenizer = Tokenizer.from_file(siglip_file("tokenizer.json"))
     tokenizer.padding, tokenizer.truncation = Padding(length=TOKENS), Truncation(TOKENS)
     return tokenizer.compile()
 
@@ -51,7 +47,7 @@ def load_tokenizer() -> CompiledTokenizer:
 class TextEncoder:
     def __init__(self) -> None:
         self._tokenizer = load_tokenizer()
-        file = safe_open(_model_file(SIGLIP_WEIGHTS), "numpy")
+        file = safe_open(siglip_file(SIGLIP_WEIGHTS), "numpy")
         self._token_table = file.get_slice(TOKEN_TABLE)  # 786 MB, so it is read by the row.
         self._weights = {
             name.removeprefix("text."): file.get_tensor(name)
@@ -112,17 +108,3 @@ def _gelu(values: np.ndarray) -> np.ndarray:
 @cache
 def _loaded() -> TextEncoder:
     return TextEncoder()
-
-
-def _model_file(name: str) -> Path:
-    """The hub is asked only for what is not here, so a search works offline."""
-    if isinstance(cached := try_to_load_from_cache(SIGLIP_REPOSITORY, name), str):
-        return Path(cached)
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    try:
-        return Path(hf_hub_download(SIGLIP_REPOSITORY, name))
-    except Exception as error:  # The hub's client and its HTTP library share no error type.
-        raise InputError(
-            f"Could not download {name} of {SIGLIP_REPOSITORY} ({first_line(error)}). "
-            "Words need it once, so check that huggingface.co can be reached."
-        ) from error
