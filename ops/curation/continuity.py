@@ -18,7 +18,8 @@ UNNUMBERED = 2**40  # New clusters count from here until they are given ids.
 # Every earlier image that changes its id breaks someone's join. This is the price, in units of
 # score, if all of them did.
 CHANGE_COST = 0.4
-# An earlier image leaves its cluster only when the head finds another this much likelier.
+# An earlier image leaves its cluster only when the head finds another this much likelier, and
+# most of its neighbors are there.
 RELUCTANCE = 4.0
 COLLAPSED = 0.5
 CLEARLY_WORSE = 0.15
@@ -185,7 +186,9 @@ def settle(
     odds = head.probability_of(points, labels) / (head.probability_of(points, first) + 1e-12)
     close = neighborhood.close(len(head))
     follows = (moved[close] & (first[close] == labels[:, None])).any(axis=1)
-    return np.where(moved | (stayed & ~follows & (shaped | (odds < RELUCTANCE))), first, labels)
+    plain = neighborhood.close(len(head), plain=True)
+    is_drawn = (odds >= RELUCTANCE) & ((first[plain] == labels[:, None]).mean(axis=1) > 0.5)
+    return np.where(moved | (stayed & ~follows & (shaped | ~is_drawn)), first, labels)
 
 
 def reason_to_hold_back(
