@@ -13,12 +13,13 @@ import pandas as pd
 from joblib import Parallel, delayed
 from sklearn.metrics import adjusted_rand_score
 
-from benchmarks.sets import FIELDS, FOUR_SETS, Labelled, embedded, long_tail
+from benchmarks.sets import FIELDS, FOUR_SETS, MANY_CLASSES, Labelled, embedded, long_tail
 from benchmarks.tables import markdown
 from covey.ops.clustering.levels import natural_partition, partition_into
 from covey.ops.clustering.metrics import accuracy
 from covey.ops.clustering.neighborhood import Neighborhood
 
+PHOTOS = (*FOUR_SETS, *MANY_CLASSES)
 CHANGES: dict[str, dict[str, object]] = {
     "As it is": {},
     "No words": {"WORD_POWER": 0},
@@ -35,6 +36,7 @@ CHANGES: dict[str, dict[str, object]] = {
     "One trial": {"TRIALS": 1},
     "Without k, a price of 0.18": {"PRICE_WITHOUT_K": 0.18},
     "Without k, a price of 0.3": {"PRICE_WITHOUT_K": 0.3},
+    "Without k, one price for any spread": {"FULL_PRICE_DIMENSIONS": sys.maxsize},
     "Without k, no linkage": {"CLEARLY_BETTER": 1},
     "No gaps": {"cut_at_gaps": lambda _, labels: labels},
 }
@@ -62,11 +64,12 @@ def measure(name: str, data: Labelled, change: str) -> dict[str, object]:
 
 
 def cases() -> Iterator[tuple[str, Labelled]]:
-    """Each set as it is, and with a long tail."""
-    for name, first in (dict.fromkeys(FIELDS, 600) | dict.fromkeys(FOUR_SETS, 1000)).items():
+    """Each set as it is, and with a long tail if it has few classes."""
+    for name, first in (dict.fromkeys(FIELDS, 600) | dict.fromkeys(PHOTOS, 1000)).items():
         data = embedded(name, first)
         yield name, data
-        yield name, data.take(long_tail(data.classes, seed=0))
+        if data.n_classes <= 20:
+            yield name, data.take(long_tail(data.classes, seed=0))
 
 
 def main() -> None:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from covey.ops.clustering.cost import PRICE_WITH_K, PRICE_WITHOUT_K, merged_down, merges, reassigned
+from covey.ops.clustering.cost import PRICE_WITH_K, merged_down, merges, reassigned
 from covey.ops.clustering.gaps import SMALLEST_GROUP, cut_at_gaps
 from covey.ops.clustering.head import Head, membership
 from covey.ops.clustering.linkage import best_count, linked_partition, silhouette
 from covey.ops.clustering.neighborhood import Neighborhood, sample_with_each
 from covey.ops.clustering.proposals import TRIALS, pieces, propose
-from covey.ops.clustering.scoring import level_score
+from covey.ops.clustering.scoring import level_price, level_score
 from covey.ops.clustering.space import by_blocks, unit
 from covey.ops.clustering.structure import has_structure, stands_out
 
@@ -92,7 +92,7 @@ def _cheapest_level(neighborhood: Neighborhood, seed: int) -> np.ndarray:
     for trial in range(TRIALS):
         labels = pieces(neighborhood, 1, TRIALS * seed + trial)
         for _ in range(2):
-            *_, joined = merges(points, labels, None, up_to=PRICE_WITHOUT_K)
+            *_, joined = merges(points, labels, None, up_to=level_price(neighborhood))
             labels = reassigned(points, joined[labels], PRICE_WITH_K)
         found.append(labels)
     return _without_strays(points, max(found, key=lambda labels: level_score(neighborhood, labels)))

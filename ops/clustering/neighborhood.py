@@ -1,6 +1,7 @@
 """A collection as clustering sees it: one node for each picture, and its neighbors."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -76,6 +77,14 @@ class Neighborhood:
     @property
     def is_stretched(self) -> bool:
         return self.space.height is not None
+
+    @cached_property
+    def spread_dimensions(self) -> float:
+        """In how many directions the points spread, in effect."""
+        some = self.points[spread_sample(len(self), SAMPLE)]
+        some = some - some.mean(axis=0)
+        scatter = (some.T @ some).astype(np.float64)
+        return float(max(np.trace(scatter) ** 2 / max(np.square(scatter).sum(), 1e-30), 1))
 
     def main_coordinates(self, n_clusters: int) -> np.ndarray:
         """The coordinates that matter for so many clusters. A fitted space puts them last."""

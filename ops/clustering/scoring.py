@@ -7,6 +7,7 @@ from covey.ops.clustering.neighborhood import Neighborhood
 
 # Training draws borders better than centers do, yet lowers `partition_score` by up to this much.
 SCORE_NOISE = 0.02
+FULL_PRICE_DIMENSIONS = 11
 
 
 def partition_score(neighborhood: Neighborhood, labels: np.ndarray) -> float:
@@ -16,7 +17,12 @@ def partition_score(neighborhood: Neighborhood, labels: np.ndarray) -> float:
 
 def level_score(neighborhood: Neighborhood, labels: np.ndarray) -> float:
     """Higher is better, among partitions into any number of clusters."""
-    return 1 - cost(neighborhood.points, labels, PRICE_WITHOUT_K)
+    return 1 - cost(neighborhood.points, labels, level_price(neighborhood))
+
+
+def level_price(neighborhood: Neighborhood) -> float:
+    """Among many classes each cut explains little, and the full price would lump them all."""
+    return PRICE_WITHOUT_K * min(1, FULL_PRICE_DIMENSIONS / neighborhood.spread_dimensions)
 
 
 def graph_score(
