@@ -60,7 +60,7 @@ class Space:
         length = vectors.shape[1]
         if length > FLAT_DIMENSIONS:
             blocks = np.split(vectors, range(ROWS_AT_ONCE, len(vectors), ROWS_AT_ONCE))
-            mean = sum(unit(block).sum(axis=0) for block in blocks) / np.float32(len(vectors))
+            mean = np.sum([unit(block).sum(axis=0) / len(vectors) for block in blocks], axis=0)
             lift = np.empty(0, np.float32)
         else:
             # With so few values, direction alone says too little. One more, held constant, makes
