@@ -43,4 +43,5 @@ lint: setup
 	$(BIN)/lint-imports --no-cache
 
 test: lint
+	$(BIN)/python -m compileall -q src/covey ops assets pipelines
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder

@@ -61,7 +61,7 @@ def _among_few(neighborhood: Neighborhood, points: np.ndarray, seed: int) -> np.
     if len(neighborhood) < LEAST_FOR_COST:
         return linked
     level = _cheapest_level(neighborhood, seed)
-    return linked if _is_clearly_better(points, linked, level, least) else level
+    return linked if _is_better(neighborhood, points, linked, level, least) else level
 
 
 def _among_many(neighborhood: Neighborhood, points: np.ndarray, seed: int) -> np.ndarray | None:
@@ -70,16 +70,22 @@ def _among_many(neighborhood: Neighborhood, points: np.ndarray, seed: int) -> np
     level = _cheapest_level(neighborhood, seed)
     structured = has_structure(neighborhood, level, seed)
     linked = linked_partition(points, neighborhood.plain_neighbors[:, :1], least)
-    lumps = level.max() < linked.max() and _is_clearly_better(points, linked, level, least)
+    lumps = level.max() < linked.max() and _is_better(neighborhood, points, linked, level, least)
     are_groups = np.median(np.bincount(linked)[linked]) >= SMALLEST_GROUP
     if (lumps or structured is None) and are_groups and stands_out(points, linked, least, seed):
         return linked
     return level if structured else None
 
 
-def _is_clearly_better(
-    points: np.ndarray, linked: np.ndarray, level: np.ndarray, least: int
+def _is_better(
+    neighborhood: Neighborhood,
+    points: np.ndarray,
+    linked: np.ndarray,
+    level: np.ndarray,
+    least: int,
 ) -> bool:
+    if level_score(neighborhood, linked) > level_score(neighborhood, level):
+        return True
     return silhouette(points, linked, least) > silhouette(points, level, least) + CLEARLY_BETTER
 
 
