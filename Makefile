@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV := .venv-uv/bin/uv
 INSTALL := $(UV) pip install --quiet --compile-bytecode
 
-.PHONY: setup demo dev test lint benchmarks
+.PHONY: setup demo dev test pytest lint benchmarks
 
 $(UV):
 	python3 -m venv .venv-uv
@@ -42,6 +42,10 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-test: lint
+# Side by side: the type checker would leave a core idle for minutes.
+test: setup
+	$(MAKE) --jobs 2 lint pytest
+
+pytest: setup
 	$(BIN)/python -m compileall -q src/covey ops assets pipelines
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
