@@ -26,7 +26,7 @@ def main() -> None:
         arrivals = sorted(
             unpack("imagewoof", Path(scratch, "new"), slice(DAYS * DAILY)).glob("*/*")
         )
-        covey.run(photos, 10)
+        covey.run(photos, 10, preset="fast")
         first = megabytes(home())
         for day in range(1, DAYS):
             for path in arrivals[day * DAILY :][:DAILY]:

@@ -37,17 +37,13 @@ class Bench:
             "ACC": 100 * accuracy(classes, table["cluster"].to_numpy()),
         }
 
-    def against_the_script(
-        self, title: str, images: Path, presets: tuple[str, ...] = ("default",)
-    ) -> None:
+    def against_the_script(self, title: str, images: Path) -> None:
         self.time(f"{title}: the script", "benchmarks.script", images)
-        script = self.rows[f"{title}: the script"]["seconds"]
-        for preset in presets:
-            shutil.rmtree(self.home / "vectors", ignore_errors=True)
-            name = f"{title}: covey, {preset}"
-            options = "-k", 10, "--preset", preset, "--name", f"{images.name}-{preset}"
-            self.time(name, "covey", "run", images, *options)
-            self.rows[name]["times as fast"] = script / self.rows[name]["seconds"]
+        script, name = self.rows[f"{title}: the script"]["seconds"], f"{title}: covey, fast"
+        shutil.rmtree(self.home / "vectors", ignore_errors=True)
+        options = "-k", 10, "--preset", "fast", "--name", f"{images.name}-fast"
+        self.time(name, "covey", "run", images, *options)
+        self.rows[name]["times as fast"] = script / self.rows[name]["seconds"]
 
     def run_again(self, title: str, first: str, name: str) -> None:
         self.time(title, "covey", "run", "--name", name)
@@ -76,17 +72,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         bench = Bench(folder := Path(name))
         few = unpack("imagewoof", folder / "few", slice(20))
-        bench.time("20 photos, new home: covey", "covey", "run", few, "-k", 10)
+        bench.time("20 photos, new home: covey", "covey", "run", few, "-k", 10, "--preset", "fast")
         bench.time("20 photos: the script", "benchmarks.script", few)
         if "photos" in cases:
             bench.against_the_script("2,000 photos", unpack("imagenette", folder / "photos"))
         if "small" in cases:
-            bench.time(
-                "20 photos: covey, fast, with its export", "covey", "run", few, "--preset", "fast"
-            )
             small = unpack("cifar10-test", folder / "small")
-            bench.against_the_script("10,000 images", small, ("fast", "default"))
-            first = "10,000 images: covey, default", "small-default"
+            bench.against_the_script("10,000 images", small)
+            first = "10,000 images: covey, fast", "small-fast"
             bench.run_again("10,000 images: unchanged", *first)
             unpack("cifar10-train", folder / "more", slice(100))
             for path in (folder / "more").glob("*/*"):
