@@ -130,14 +130,14 @@ def seconds_to_find(folder: Path, encoder: Path) -> float:
 
 
 def main() -> None:
-    encoder = ready_encoder(Settings(source=""))
+    encoder = ready_encoder(Settings(source="", preset="fast"))
     with tempfile.TemporaryDirectory() as name:
         (folder := Path(name, "photos")).mkdir()
         made = write(folder)
         shutil.copytree(home() / "encoders", Path(name, "home", "encoders"))
         os.environ["COVEY_HOME"] = str(Path(name, "home"))
         started = time.process_time()
-        covey.run(folder, 10)
+        covey.run(folder, 10, preset="fast")
         run = time.process_time() - started
         table = covey.Curator("photos").assignments.dropna(subset="near_duplicate_of")
         marked = list(zip(table["path"], table["near_duplicate_of"], strict=True))

@@ -39,7 +39,8 @@ def demo_command(out: str | None = None) -> None:
 
     refuse_other_source(Collection("demo"), DIGITS)
     settings = {"encoder": "simclr", "epochs": 40, "n_clusters": 10, "keep_orientation": True}
-    run_command(out, source=DIGITS, name="demo", labels="label", **settings)
+    # The set has about as many of each digit.
+    run_command(out, source=DIGITS, name="demo", labels="label", sizes="equal", **settings)
 
 
 def embed_command(out: str, **settings: Any) -> None:
