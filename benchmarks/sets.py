@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 from PIL import Image
-from sklearn.datasets import load_digits
 
 from covey.ops.clustering.near_copies import find_originals
 from covey.ops.encoders.choice import ready_encoder
@@ -25,7 +24,7 @@ from covey.ops.store.home import home
 
 FOUR_SETS = ("cifar10-test", "imagenette", "imagewoof", "steel-defects")
 MANY_CLASSES = ("caltech101", "cifar100-test")
-HELD_OUT = ("fashion-mnist", "digits")
+HELD_OUT = ("fashion-mnist",)
 FIELDS = (
     *("aerial", "blood_cells", "butterflies", "documents", "grocery", "magnetic_tile", "monkeys"),
     *("pacs", "plankton", "playing_cards", "weather", "fashion_products"),
@@ -65,10 +64,6 @@ def set_file(name: str) -> Path:
         pixels = _idx("t10k-images-idx3-ubyte.gz", 16).reshape(-1, 28, 28)
         classes = _idx("t10k-labels-idx1-ubyte.gz", 8)
         write_images(path, zip(map(Image.fromarray, pixels), classes, strict=True))
-    elif not path.exists() and name == "digits":
-        digits = load_digits()
-        pixels = (255 - digits.images * 255 / 16).astype(np.uint8)
-        write_images(path, zip(map(Image.fromarray, pixels), digits.target, strict=True))
     elif not path.exists():
         with replacing(path) as partial:
             pq.write_table(pq.read_table(set_file("cifar10-train"))[-5000:], partial)
