@@ -25,6 +25,11 @@ $(UV):
 	$(INSTALL) --python .venv-benchmarks --override benchmarks/overrides.txt --editable '.[benchmarks,dev]'
 	touch $@
 
+# Only for checking the page's modules: running covey needs no Node.
+node_modules/.installed: package.json
+	npm install --engine-strict --no-package-lock --no-audit --no-fund
+	touch $@
+
 setup: .venv/.developing
 
 benchmarks: .venv-benchmarks/.installed
@@ -36,7 +41,8 @@ dev: .venv/.running
 	DAGSTER_HOME="$$($(BIN)/python -c 'from covey.pipelines.instance import dagster_home; print(dagster_home())')" \
 		$(BIN)/dagster dev --workspace workspace.yaml
 
-lint: setup
+lint: setup node_modules/.installed
+	npm run --silent lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

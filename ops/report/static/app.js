@@ -39,6 +39,7 @@ function showHeader(section) {
           disabled: !overview.undo,
           title: overview.undo && `Take back: ${overview.undo}`,
         }),
+        added("headerActions"),
         button("Re-cluster", recluster, {
           id: "recluster",
           disabled: activity.running,
@@ -93,7 +94,7 @@ async function render({ inPlace = false } = {}) {
   showHeader(section);
   if (address !== shownAddress) showSearchText(section === "search" ? argument : "");
   const typing = main.querySelector("#find:focus");
-  fill(main, content);
+  fill(main, added("aboveView", section), content);
   showSelection();
   shownAddress = address;
   scrollTo(0, before.top);
@@ -183,6 +184,3 @@ async function start() {
   await render();
   if (canEdit) watch();
 }
-
-if (byId("collections")) showCollections(block("collections"));
-else start().catch((error) => fill(byId("main"), nothing(error.message)));

@@ -18,6 +18,16 @@ function h(selector, ...children) {
   return element;
 }
 
+// Modules put functions in these lists, to add to the parts of the page that are made here.
+const additions = {
+  headerActions: [],
+  aboveView: [],
+  selectionActions: [],
+  viewerActions: [],
+  viewerFacts: [],
+};
+const added = (place, subject) => additions[place].map((make) => make(subject));
+
 const fill = (element, ...children) => element.replaceChildren(...present(children));
 
 /** `key` presses the button from the keyboard while it is on the page. */

@@ -46,6 +46,7 @@ function showSelection() {
     images.size > 0 && [
       h("b", counted(images.size, "image")),
       button("Move to…", () => moveImages([...images]), { key: "m", primary: true }),
+      added("selectionActions", [...images]),
     ],
     picked.size > 0 && [
       h("b", counted(picked.size, "cluster")),

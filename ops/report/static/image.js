@@ -18,6 +18,7 @@ async function showImage(file, from) {
       : ["Reason", "like nothing in the model"],
     file.copyOf && ["Copy of", file.copyOf],
     file.nearCopyOf && ["Near copy of", file.nearCopyOf],
+    ...added("viewerFacts", file),
     ["File hash", h("code", { title: file.id }, file.id.slice(0, 16))],
   ];
   const then = (id) => (id === null ? "absent" : clusterLink(id));
@@ -33,6 +34,7 @@ async function showImage(file, from) {
     step("Next", "ArrowRight", from?.nextElementSibling),
     canEdit && button("More like this", () => openSearch({ like: file.id }), { key: "l" }),
     canEdit && button("Move to…", () => moveImages([file.id]), { key: "m" }),
+    added("viewerActions", file),
     button("Close", () => viewer.close(), { key: "Escape", autofocus: true }),
   );
   fill(

@@ -1,0 +1,6 @@
+// The page's entry. Each module that is imported here adds its views and buttons.
+
+import { block, byId, fill, nothing, showCollections, start } from "#scripts";
+
+if (byId("collections")) showCollections(block("collections"));
+else start().catch((error) => fill(byId("main"), nothing(error.message)));
