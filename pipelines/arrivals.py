@@ -11,7 +11,7 @@ import dagster as dg
 
 from covey.assets.partitions import PARTITION_TAG
 from covey.assets.run import FOLLOWS_TAG, HELD_BACK_TAG
-from covey.ops.settings import MODEL_NAMES
+from covey.ops.settings import MODEL_NAMES, SourceSettings
 from covey.ops.store.collection import Collection
 from covey.pipelines.jobs import Job, prefixed
 from covey.pipelines.requests import alone, is_idle, with_partitions
@@ -20,7 +20,7 @@ RETRY_SECONDS = 600
 LISTING_SECONDS = 5
 FOLLOWED_TAG = "covey/places_if_held_back"  # On a run whose launcher sees to that itself.
 # By source. One that outlasts a tick goes on, and a later tick takes its result.
-_listings: dict[str, Future[str | None]] = {}
+_listings: dict[SourceSettings, Future[str | None]] = {}
 
 
 def arrivals_sensor(prefix: Sequence[str], job: Job) -> dg.SensorDefinition:
@@ -36,12 +36,12 @@ def arrivals_sensor(prefix: Sequence[str], job: Job) -> dg.SensorDefinition:
         for collection in Collection.all():
             with alone(collection, context.log):
                 if (settings := collection.settings) and settings.watch and collection.published:
-                    watched[collection] = settings.source
+                    watched[collection] = settings.only(SourceSettings)
         listings, requests = _list_side_by_side(set(watched.values())), []
         for collection, source in watched.items():
             with alone(collection, context.log):
                 if source not in listings:
-                    context.log.info(f"{collection.name}: still listing {source}.")
+                    context.log.info(f"{collection.name}: still listing {source.source}.")
                     continue
                 listing = listings[source].result()
                 is_due = listing != seen.get(collection.name) or _may_retry(
@@ -94,11 +94,11 @@ def placing_config(config: dict[str, Any]) -> dict[str, Any]:
     return {"resources": {"collection": {"config": kept}}}
 
 
-def _list_side_by_side(sources: set[str]) -> dict[str, Future[str | None]]:
+def _list_side_by_side(sources: set[SourceSettings]) -> dict[SourceSettings, Future[str | None]]:
     """Those that are done in time. A slow share must not hold up the others."""
     from covey.ops.images.arrivals import settled_listing
 
-    def list_one(source: str, result: Future[str | None]) -> None:
+    def list_one(source: SourceSettings, result: Future[str | None]) -> None:
         try:
             result.set_result(settled_listing(source))
         except Exception as error:

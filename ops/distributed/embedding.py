@@ -15,14 +15,14 @@ from covey.ops.encoders.embedding import Encoder, joined
 from covey.ops.encoders.spec import EncoderSpec
 from covey.ops.encoders.vectors import Embedded
 from covey.ops.errors import InputError
+from covey.ops.images.columns import PREFIX
 from covey.ops.images.entries import Source
 from covey.ops.images.sources import open_source
-from covey.ops.settings import OperatingSettings
+from covey.ops.settings import OperatingSettings, SourceSettings
 
 TASK_IMAGES = (16, 2048)
 TASKS_EACH = 8  # So that a slow or lost worker holds up little.
 CPUS_FOR_A_GPU = 12  # To decode as fast as it embeds.
-TASK_COLUMNS = pa.schema({"image_id": pa.string(), "file": pa.binary(), "row": pa.int64()})
 
 
 def embed_on_cluster(
@@ -37,7 +37,8 @@ def embed_on_cluster(
         context.enable_progress_bars = context.print_on_execution_start = False
         gpus = settings.ray_gpus if EncoderSpec.load(folder).runtime == "torch" else 0
         size = int(np.clip(len(images) // (TASKS_EACH * (gpus or sum(nodes))), *TASK_IMAGES))
-        table = pa.Table.from_pandas(images, TASK_COLUMNS, preserve_index=False)
+        needed = [name for name in images if not name.startswith(PREFIX)]
+        table = pa.Table.from_pandas(images[needed], preserve_index=False)
         # `take` copies, where a slice would carry the whole table to each task.
         tasks = np.split(np.arange(len(table)), range(size, len(table), size))
         dataset = ray.data.from_arrow([table.take(rows) for rows in tasks])
@@ -48,7 +49,7 @@ def embed_on_cluster(
         )
         embedded = dataset.map_batches(
             _GpuWorker if gpus else _embed,  # type: ignore[arg-type]
-            fn_args=(folder.resolve(), source.path, cpus),
+            fn_args=(folder.resolve(), source.path, source.settings, cpus),
             batch_size=size if gpus else None,  # Ray refuses a GPU without one.
             batch_format="pyarrow",
             num_cpus=cpus,
@@ -62,9 +63,11 @@ def embed_on_cluster(
             yield Embedded.from_table(batch)
 
 
-def _embed(rows: pa.Table, folder: Path, location: Path, cpus: int) -> Iterator[pa.Table]:
+def _embed(
+    rows: pa.Table, folder: Path, location: Path, reading: SourceSettings, cpus: int
+) -> Iterator[pa.Table]:
     try:
-        encoder, source = _opened(folder, location, cpus)
+        encoder, source = _opened(folder, location, reading, cpus)
     except InputError as error:  # Raised, it would reach the user as pages of Ray's tracebacks.
         yield pa.table({"refusal": [str(error)]})
         return
@@ -77,7 +80,9 @@ class _GpuWorker:
 
 
 @functools.lru_cache(maxsize=1)
-def _opened(folder: Path, location: Path, cpus: int) -> tuple[Encoder, Source]:
+def _opened(
+    folder: Path, location: Path, reading: SourceSettings, cpus: int
+) -> tuple[Encoder, Source]:
     require_shared(folder, location)
     os.environ["LOKY_MAX_CPU_COUNT"] = str(cpus)  # `in_threads` would use all of the node's.
-    return Encoder(folder), open_source(location)
+    return Encoder(folder), open_source(reading)

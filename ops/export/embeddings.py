@@ -21,7 +21,7 @@ ROWS_AT_ONCE = 65_536
 
 def write_embeddings(settings: Settings, path: Path, machine: Machine) -> tuple[int, pd.DataFrame]:
     """Write a row for each readable image. Returns their number, and the others with reasons."""
-    source = open_source(settings.source)
+    source = open_source(settings)
     if source.holds_vectors:
         raise InputError(f"{source.location} already holds vectors. Give a source of images.")
     if settings.encoder in TRAINED_ENCODERS:

@@ -1,5 +1,6 @@
 """What every kind of source offers: a list of entries, and their bytes."""
 
+import contextlib
 import hashlib
 import io
 import os
@@ -8,13 +9,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import pandas as pd
+import pyarrow as pa
 
 from covey.ops.errors import InputError
+from covey.ops.images.columns import PREFIX
 from covey.ops.images.decode import measure
 from covey.ops.images.limits import NO_MEMORY, NotAnImage, Unreadable
 from covey.ops.images.names import composed, folder_labels
+from covey.ops.settings import SourceSettings
+from covey.ops.store.files import replacing
 
 MAX_FILE_BYTES = 2**30
 Reader = Callable[[], bytes]
@@ -31,6 +37,8 @@ COLUMNS = {
     "file": "object",
     "stamp": "str",
 }
+DESCRIBED = ("image_id", "size", "width", "height")  # What `Entry.describe` learns from the bytes.
+LEFT_UNREAD = "not an image"
 
 
 @dataclass(slots=True)
@@ -61,17 +69,34 @@ class Entry:
 class Source(ABC):
     """A place that holds images. `location` is what a collection stores to find it again."""
 
-    holds_vectors = False
+    # Files with these endings get a row too, whose reason is LEFT_UNREAD, for a wrapper to open.
+    unread_suffixes: tuple[str, ...] = ()
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.location = as_text(str(path))
+        self.settings = SourceSettings(source=self.location)  # What opens it again.
         self.passed_over = 0
+
+    @property
+    def holds_vectors(self) -> bool:
+        return False
+
+    def scan_again(self, labels: str | None, caches: Path) -> pd.DataFrame:
+        """A scan that reads only what has changed since the last one with this folder."""
+        cache, last = caches / "scan.parquet", None
+        with contextlib.suppress(OSError, pa.ArrowException):
+            last = pd.read_parquet(cache, page_checksum_verification=True)
+        images = self.scan(labels, last)
+        if images["stamp"].notna().any():
+            with replacing(cache) as partial:
+                images.to_parquet(partial, write_page_checksum=True)
+        return images
 
     def scan(self, labels: str | None = None, earlier: pd.DataFrame | None = None) -> pd.DataFrame:
         """One row per image. Files that match their stamp in an `earlier` scan are not read."""
         known = {}
-        if earlier is not None:
+        if earlier is not None and set(DESCRIBED) <= set(earlier):
             stamped = earlier[earlier["stamp"].notna() & earlier["reason"].isna()]
             known = {row.file: row for row in stamped.itertuples()}
         self.passed_over = 0
@@ -89,7 +114,15 @@ class Source(ABC):
                 f"--labels {labels} labels no image in {self.location}. "
                 "Name a column that has values, or keep each class in its own folder."
             )
-        return entry_table(entries)
+        return entry_table(entries).join(self.other_columns().add_prefix(PREFIX))
+
+    def other_columns(self) -> pd.DataFrame:
+        """A row for each entry of the scan that has just been made."""
+        return pd.DataFrame()
+
+    def stamps(self) -> dict[str, str | None]:
+        """By file, what changes when it does. None of them is read."""
+        return {str(self.path): file_stamp(os.fsencode(self.path))}
 
     def means_folders(self, labels: str) -> bool:
         return labels.strip().lower() == "folders"
@@ -104,6 +137,13 @@ class Source(ABC):
         """For rows of a scan: the image id, and a call that gives its bytes on any thread."""
         for image_id, file in zip(images["image_id"], images["file"], strict=True):
             yield image_id, checked(image_id, lambda file=file: read_file(file))  # type: ignore[misc]
+
+    def open(self, row: pd.Series) -> IO[bytes]:
+        """The seekable file behind a row that was left unread. It may raise `Unreadable`."""
+        try:
+            return open(row["file"], "rb")
+        except OSError as error:
+            raise Unreadable(f"cannot read the file: {error.strerror}") from error
 
 
 def entry_table(entries: list[Entry]) -> pd.DataFrame:
@@ -169,8 +209,8 @@ def describe_file(entry: Entry, known: dict) -> Entry:
     entry.stamp = file_stamp(entry.file)
     earlier = known.get(entry.file)
     if earlier is not None and earlier.stamp == entry.stamp:
-        entry.image_id, entry.size = earlier.image_id, earlier.size
-        entry.width, entry.height = earlier.width, earlier.height
+        for name in DESCRIBED:
+            setattr(entry, name, getattr(earlier, name))
         return entry
     try:
         entry.describe(read_file(entry.file))

@@ -4,7 +4,15 @@ import os
 from collections.abc import Callable, Iterator
 
 from covey.ops.errors import InputError
-from covey.ops.images.entries import Entry, Source, as_text, describe_file, has_image_header
+from covey.ops.images.entries import (
+    LEFT_UNREAD,
+    Entry,
+    Source,
+    as_text,
+    describe_file,
+    file_stamp,
+    has_image_header,
+)
 from covey.ops.parallel import in_threads
 from covey.ops.progress import progress_bar
 from covey.ops.store.home import home
@@ -42,6 +50,10 @@ class Folder(Source):
                 yield from described
                 bar.update(len(described))
 
+    def stamps(self) -> dict[str, str | None]:
+        files = [entry.file for entry in self.list_files() if entry.file]
+        return {os.fsdecode(file): file_stamp(file) for file in files}
+
     def list_files(self) -> list[Entry]:
         """Every image file in order of path, with nothing but its place filled in."""
         entries = []
@@ -57,6 +69,9 @@ class Folder(Source):
             named_as_image = os.path.splitext(path)[1].lower() in IMAGE_SUFFIXES
             if os.path.basename(path).startswith("."):
                 self.passed_over += 1
+            elif path.lower().endswith(self.unread_suffixes) and os.path.isfile(path):
+                entries.append(entry_at(path, LEFT_UNREAD))
+                entries[-1].stamp = file_stamp(os.fsencode(path))
             elif named_as_image or (os.path.isfile(path) and has_image_header(os.fsencode(path))):
                 entries.append(entry_at(path))
             else:

@@ -18,6 +18,7 @@ from covey.ops.images.entries import (
 from covey.ops.images.folder import Folder
 from covey.ops.images.names import Finder
 from covey.ops.images.tables import CsvList, ParquetImages, open_parquet
+from covey.ops.settings import SourceSettings
 
 
 class SingleImage(Source):
@@ -25,8 +26,22 @@ class SingleImage(Source):
         yield describe_file(Entry(as_text(self.path.name), file=os.fsencode(self.path)), known)
 
 
-def open_source(location: str | os.PathLike[str]) -> Source:
-    text = os.fspath(location)
+def open_source(named: str | os.PathLike[str] | SourceSettings) -> Source:
+    """Given settings, it is read as they say: pass them wherever a collection has some."""
+    if not isinstance(named, SourceSettings):
+        named = SourceSettings(source=as_text(os.fspath(named)))
+    reading = named.model_dump(include=SourceSettings.model_fields.keys() - {"source", "labels"})
+    source = _plain_source(named.source)
+    source.settings = SourceSettings(source=source.location, **reading)
+    return source
+
+
+def location_of(named: str | os.PathLike[str]) -> str:
+    """What a collection stores to find the source again, from any working folder."""
+    return _plain_source(os.fspath(named)).location
+
+
+def _plain_source(text: str) -> Source:
     path = Path(os.path.expanduser(text)).resolve()
     if not path.exists():
         path = Path(from_text(str(path)))

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from covey.ops.errors import InputError, first_line
+from covey.ops.images.columns import is_plain, plain_columns
 from covey.ops.images.entries import (
     Entry,
     Reader,
@@ -86,6 +87,13 @@ class CsvList(Table):
                 yield entry
                 bar.update()
 
+    def other_columns(self) -> pd.DataFrame:
+        records = [dict(zip(self.columns, cells, strict=False)) for cells in self.rows]
+        names = [
+            name for name in dict.fromkeys(self.columns) if name and name != self.column("path")
+        ]
+        return pd.DataFrame(records, columns=names, dtype="str").replace("", None)
+
 
 class ParquetTable(Table):
     def __init__(self, path: Path) -> None:
@@ -107,6 +115,11 @@ class ParquetTable(Table):
                 entry.label = labels[entry.row] if labels else None
                 yield entry
                 bar.update()
+
+    def other_columns(self) -> pd.DataFrame:
+        names = [field.name for field in self.schema if is_plain(field.type)]
+        names = [name for name in names if name != self.column("path")]
+        return plain_columns(pq.read_table(self.path, columns=names))
 
     def unlabelled_entries(self, known: dict) -> Iterator[Entry]:
         for row, path in enumerate(self.paths()):

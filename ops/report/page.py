@@ -109,7 +109,7 @@ def _pictures(answers: Answers, ids: list[str]) -> dict[str, bytes]:
     if missing := [image_id for image_id in ids if image_id not in last]:
         # If the source has gone, the report counts these as missing pictures.
         with contextlib.suppress(InputError):
-            source = open_source(answers.version.settings.source)
+            source = open_source(answers.version.settings)
             fresh = thumbnails(source, answers.images, missing, PICTURE_SIDE)
     known = last | {image_id: jpeg(pixels) for image_id, pixels in fresh.items()}
     pictures = {image_id: known[image_id] for image_id in ids if image_id in known}

@@ -81,7 +81,8 @@ class Images(Handle):
     def source(self) -> Source:
         from covey.ops.images.sources import open_source
 
-        return open_source(self.facts["source"])
+        names = SourceSettings.model_fields.keys() & self.facts.keys()
+        return open_source(SourceSettings(**{name: self.facts[name] for name in names}))
 
     @property
     def pictures(self) -> Pictures:

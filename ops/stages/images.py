@@ -1,11 +1,9 @@
 """One row per source image."""
 
-import contextlib
 from dataclasses import replace
-from pathlib import Path
+from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 
 from covey.ops.errors import InputError
 from covey.ops.images.arrivals import is_settled
@@ -14,7 +12,6 @@ from covey.ops.images.sources import open_source
 from covey.ops.settings import SourceSettings
 from covey.ops.stages.handles import Candidate, Images, Snapshot
 from covey.ops.stages.store import Store, Work, digest, stage
-from covey.ops.store.files import replacing
 from covey.ops.store.outputs import Facts, save_table
 
 LEAST_SHARE_LEFT = 0.5
@@ -30,8 +27,8 @@ def list_images(
     only_settled: bool = False,
 ) -> Images:
     """The source is read on every run, and the output is new only if what it holds is."""
-    source = open_source(settings.source)
-    images = _scan(source, settings.labels, store.collection.path / "scan.parquet")
+    source = open_source(settings)
+    images = source.scan_again(settings.labels, store.collection.path)
     if only_settled and previous.version:
         images = _without_unsettled(images, previous.answers.images)
     if previous.version and not allow_shrink:
@@ -43,12 +40,14 @@ def list_images(
             "Give a smaller -k, or -k auto."
         )
     # Stamps stay out of the output, so that touching a file makes no new version.
-    listed = store.once(record_images, images.drop(columns="stamp"), source.location)
+    reading = source.settings.model_dump(exclude_defaults=True, exclude={"source"})
+    stored = images.drop(columns="stamp")
+    listed = store.once(record_images, stored, source.location, **reading)
     return replace(listed, news={"passed_over": source.passed_over})
 
 
 @stage(Images, version=2)
-def record_images(work: Work, images: pd.DataFrame, location: str) -> Facts:
+def record_images(work: Work, images: pd.DataFrame, location: str, **reading: Any) -> Facts:
     save_table(images, work.folder / "images.parquet")
     contents, unreadable = distinct(images), int(images["reason"].notna().sum())
     return {
@@ -58,19 +57,9 @@ def record_images(work: Work, images: pd.DataFrame, location: str) -> Facts:
         "unreadable": unreadable,
         "megabytes": round(images["size"].sum() / 1e6, 1),
         "source": location,
+        **reading,
         "contents": digest(contents[["image_id"]].sort_values("image_id")),
     }
-
-
-def _scan(source: Source, labels: str | None, cache: Path) -> pd.DataFrame:
-    last = None
-    with contextlib.suppress(OSError, pa.ArrowException):
-        last = pd.read_parquet(cache, page_checksum_verification=True)
-    images = source.scan(labels, last)
-    if images["stamp"].notna().any():
-        with replacing(cache) as partial:
-            images.to_parquet(partial, write_page_checksum=True)
-    return images
 
 
 def _without_unsettled(images: pd.DataFrame, published: pd.DataFrame) -> pd.DataFrame:

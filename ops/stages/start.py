@@ -45,9 +45,9 @@ def updated_settings(stored: Settings | None, changes: Mapping[str, Any]) -> Set
         values.pop("start_from", None)
     values = {name: value for name, value in {**values, **changes}.items() if value is not None}
     if changes.get("source") is not None:
-        from covey.ops.images.sources import open_source
+        from covey.ops.images.sources import location_of
 
-        values["source"] = open_source(str(changes["source"])).location
+        values["source"] = location_of(str(changes["source"]))
     if is_local(encoder := str(changes.get("encoder", ""))):
         values["encoder"] = os.path.abspath(os.path.expanduser(encoder))
     return validated(values)
@@ -60,7 +60,7 @@ def idle_settings(settings: Settings, given: Mapping[str, Any]) -> list[str]:
     usual = flattened(validated({"source": ""}).model_dump())
     chosen = flattened(settings.model_dump(include=set(given)))
     used, why = settings.shaping(), WHEN_IT_COUNTS
-    if open_source(settings.source).holds_vectors:
+    if open_source(settings).holds_vectors:
         retraining = {"retraining": None, f"tuning.{settings.retraining}": None}
         used = settings.only(ClusterSettings).in_effect() | retraining
         why = dict.fromkeys((*why.keys() - {"sizes"}, "ray_address"), "the source holds images")

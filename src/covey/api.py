@@ -11,7 +11,7 @@ import pandas as pd
 from covey.ops.config_file import read_config
 from covey.ops.curation.answers import Answers
 from covey.ops.errors import InputError
-from covey.ops.images.sources import open_source
+from covey.ops.images.sources import location_of
 from covey.ops.settings import refuse_unknown
 from covey.ops.stages.start import idle_settings, refuse_other_source, updated_settings
 from covey.ops.store.collection import Collection, default_name
@@ -88,7 +88,7 @@ def _collection(name: str | None, source: Any) -> Collection:
         raise InputError("Give a source, or the --name of a collection to run again.")
     if name is not None:
         return Collection.existing(name) if source is None else Collection(name)
-    location = open_source(str(source)).location
+    location = location_of(str(source))
     collection = Collection(default_name(location))
     refuse_other_source(collection, location)
     return collection

@@ -69,4 +69,4 @@ class Pictures:
 
     @cached_property
     def _source(self) -> Source:
-        return open_source(self._answers.version.settings.source)
+        return open_source(self._answers.version.settings)
