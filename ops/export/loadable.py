@@ -8,6 +8,7 @@ from PIL import Image, ImageFile, TiffImagePlugin
 from covey.ops.images.decode import FORMATS, decode
 from covey.ops.images.jpeg import END
 from covey.ops.images.limits import MAX_PIXELS, room_for
+from covey.ops.images.raw import is_raw, without_raw
 from covey.ops.images.tiff import MOST_BANDS, suits_pillow
 
 # ImageFolder passes over any other suffix, and fails on a class that is left with no file.
@@ -20,7 +21,9 @@ PILLOW_METADATA_BYTES = ImageFile.SAFEBLOCK  # Its limit in a PNG, where covey h
 
 
 def loadable(data: bytes) -> tuple[bytes, str, bool]:
-    """The bytes to write, their usual suffix, and whether they had to be converted to PNG."""
+    """The bytes to write, their usual suffix, and whether they had to be converted."""
+    if is_raw(io.BytesIO(data)):
+        return without_raw(data), ".jpg", True
     with suppress(OSError, ValueError), Image.open(io.BytesIO(data), formats=FORMATS) as image:
         if image.format in LOADED_FORMATS and _loads(image, data):
             return data, LOADED_FORMATS[image.format], False

@@ -16,6 +16,7 @@ from cachetools import LRUCache, cached
 from covey.ops.images.decode import Unreadable, decode
 from covey.ops.images.differences import is_jpeg
 from covey.ops.images.entries import Source, distinct
+from covey.ops.images.raw import without_raw
 from covey.ops.images.same_picture import MOST_PIXELS, Picture, Verdict, compare
 from covey.ops.images.unseen import Unseen
 from covey.ops.parallel import in_threads
@@ -83,7 +84,7 @@ class _Pictures:
         sizes = zip(images["width"], images["height"], strict=True)
         self.sizes = dict(zip(images["image_id"], sizes, strict=True))
         self.picture = lru_cache(HELD_OUTLINES)(self._picture)
-        self.unseen = lru_cache(HELD_OUTLINES)(lambda key: Unseen.of(self.readers[key]()))
+        self.unseen = lru_cache(HELD_OUTLINES)(lambda key: Unseen.of(self._data(key)))
         held: LRUCache = LRUCache(HELD_BYTES, lambda pixels: pixels.nbytes)
         self.decoded = cached(held, lock=Lock())(self._decoded)
         in_table = images["file"].isna()
@@ -109,8 +110,11 @@ class _Pictures:
             agree = bool(compare(*(self.picture(image_id, True) for image_id in pair)))
         return verdict if agree else Verdict.DIFFERENT
 
+    def _data(self, image_id: str) -> bytes:
+        return without_raw(self.readers[image_id]())
+
     def _picture(self, image_id: str, on_black: bool = False) -> Picture:
-        data, size = self.readers[image_id](), self.sizes[image_id]
+        data, size = self._data(image_id), self.sizes[image_id]
         most_halvings = 3 if is_jpeg(data) else 0  # Other formats are decoded whole in any case.
 
         def pixels(side: int) -> np.ndarray:

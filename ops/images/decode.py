@@ -25,6 +25,7 @@ from covey.ops.images.limits import (
     require_within_limits,
     room_for,
 )
+from covey.ops.images.raw import is_raw, without_raw
 from covey.ops.images.samples import Samples
 from covey.ops.images.tiff import SIGNATURES, Tiff, suits_pillow
 
@@ -109,6 +110,10 @@ def _opened(file: IO[bytes]) -> Iterator[Image.Image | DeepImage | Tiff]:
 
 
 def _open(file: IO[bytes]) -> Image.Image | DeepImage | Tiff:
+    if is_raw(file):
+        file.seek(0)
+        return Image.open(io.BytesIO(without_raw(file.read())), formats=["JPEG"])
+    file.seek(0)
     is_tiff = file.read(4) in SIGNATURES
     try:
         image = Image.open(file, formats=FORMATS)
