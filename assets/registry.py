@@ -64,9 +64,13 @@ def logged_model_of(client: MlflowClient, collection: str, number: int) -> str |
 
 
 def drop_models_of_lost_versions(collection: Collection) -> None:
-    """This home's, that is. Another may have versions of those numbers on the same server."""
+    drop_models(collection, collection.state.versions)
+
+
+def drop_models(collection: Collection, kept_versions: list[int]) -> int:
+    """This home's, that is, as others may share the server. Returns how many are left in all."""
     client, name = connect(), model_name(collection.name)
-    kept = set(map(str, collection.state.versions))
+    kept = set(map(str, kept_versions))
     with lock(f"{collection.name}.registry"):
         for model in _our_models(client, collection.name):
             if model.tags["covey.version"] not in kept:
@@ -76,6 +80,9 @@ def drop_models_of_lost_versions(collection: Collection) -> None:
         left = every_page(client.search_model_versions, f"name = '{name}'")
         used = {part for model in left for part in _parts_of(model)}
         drop_unused_parts(client, experiment_id(client, collection.name), used)
+        if not left and client.search_registered_models(f"name = '{name}'"):
+            client.delete_registered_model(name)
+    return len(left)
 
 
 def _our_models(

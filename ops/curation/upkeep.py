@@ -70,25 +70,25 @@ def prune(collection: Collection, keep: int) -> Pruned:
         needed = {item for version in collection.versions() for item in version.stages.items()}
         in_use = _encoders_in_use()
         freed = sum(
-            _delete(path)
+            delete_path(path)
             for path in collection.path.glob("stages/*/*")
             if (path.parent.name, path.name) not in needed or path.parent.name == "report"
         )
         # A published encoder's vectors are a cache for any collection. A trained one's are not.
-        orphans = in_use - _encoders_in_use() - _encoders(home().glob(f"encoders/*/{SPEC_FILE}"))
-        freed += sum(_delete(home() / "vectors" / orphan) for orphan in orphans)
-        freed += sum(map(_delete, collection.scratch.glob(f"{PARTIAL}*")))
-        freed += sum(map(_delete, _abandoned(collection)))
+        orphans = in_use - _encoders_in_use() - encoders_of(home().glob(f"encoders/*/{SPEC_FILE}"))
+        freed += sum(delete_path(home() / "vectors" / orphan) for orphan in orphans)
+        freed += sum(map(delete_path, collection.scratch.glob(f"{PARTIAL}*")))
+        freed += sum(map(delete_path, _abandoned(collection)))
         collection.forget_dropped_versions()
         _drop_contact_sheets(collection)
     return Pruned(dropped, freed / 1e6)
 
 
 def _encoders_in_use() -> set[str]:
-    return _encoders(home().glob(f"collections/*/stages/*/*/{SPEC_FILE}"))
+    return encoders_of(home().glob(f"collections/*/stages/*/*/{SPEC_FILE}"))
 
 
-def _encoders(spec_files: Iterable[Path]) -> set[str]:
+def encoders_of(spec_files: Iterable[Path]) -> set[str]:
     found = set()
     for path in spec_files:
         with contextlib.suppress(OSError, ValueError):  # Damaged, or being replaced.
@@ -112,7 +112,7 @@ def _drop_contact_sheets(collection: Collection) -> None:
         sheet.unlink()
 
 
-def _delete(path: Path) -> int:
+def delete_path(path: Path) -> int:
     size = sum(file.stat().st_size for file in [path, *path.rglob("*")] if file.is_file())
     if path.is_dir():
         shutil.rmtree(path)

@@ -14,6 +14,7 @@ from covey.ops.settings import Settings
 from covey.ops.store.collection import Collection
 
 if TYPE_CHECKING:
+    from covey.assets.deletion import Deleted
     from covey.ops.export.assignments import Exported
 
 PathLike = str | os.PathLike[str]
@@ -125,6 +126,14 @@ class Curator:
                     f"MLflow still has old models and pictures, so prune again. {error}"
                 ) from error
         return pruned
+
+    def delete(self) -> Deleted:
+        """Remove the collection, with its corrections and all else that is only its own."""
+        from covey.assets.deletion import delete
+        from covey.pipelines.instance import open_instance
+
+        with open_instance() as instance:
+            return delete(self.collection.name, instance)
 
     def refresh(self) -> None:
         """Bring the stored report, MLflow's champion and Dagster up to date with the collection."""

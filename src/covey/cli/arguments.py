@@ -170,6 +170,8 @@ def _keeping(add: AddCommand) -> None:
     prune = add("keeping", "prune", "delete old versions and whatever only they needed")
     prune.add_argument("--keep", type=int, metavar="N", help="newest versions to keep (default: 3)")
 
+    add("keeping", "delete", "remove a collection for good; its source is left alone")
+
     schedule = add("keeping", "schedule", "have the Dagster daemon re-cluster a collection")
     schedule.add_argument("cron", metavar="CRON|off", nargs="?", help="such as '0 3 * * *'")
     schedule.add_argument(

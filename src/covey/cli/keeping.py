@@ -117,6 +117,19 @@ def prune_command(name: str, keep: int = 3) -> None:
     say(f"Deleted {counted(len(pruned.versions), 'version')} and {pruned.megabytes:,.1f} MB.")
 
 
+def delete_command(name: str) -> None:
+    """Not through `Curator`, which needs a published version."""
+    from covey.assets.deletion import delete
+    from covey.pipelines.instance import open_instance
+
+    with open_instance() as instance:
+        deleted = delete(name, instance)
+    say(f"Deleted {name}, and {deleted.megabytes:,.1f} MB with it.")
+    if deleted.kept_models:
+        kept = counted(deleted.kept_models, "version")
+        warn(f"MLflow keeps {kept} of its model: another home's, or with an alias of your own.")
+
+
 def schedule_command(name: str, cron: str | None = None, watch: bool | None = None) -> None:
     collection = Collection.existing(name)
     changes: dict[str, object] = {} if watch is None else {"watch": watch}
