@@ -10,6 +10,7 @@ from covey.ops.curation.answers import Answers
 from covey.ops.curation.meanings import MEANINGS_FILE
 from covey.ops.curation.search import Index
 from covey.ops.report.atlas import Atlas
+from covey.ops.report.novelty import Novelty
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Catalog:
         # For each file, its row of the members and of the atlas. It means nothing if unreadable.
         self.member = answers.members.index.get_indexer(self.table["image_id"])
         self._ids, self._near_copy_of = answers.members.index, answers.members["near_copy_of"]
+        self._answers = answers
+        self._novelties: dict[int, Novelty] = {}
 
     def __len__(self) -> int:
         return len(self.table)
@@ -42,6 +45,13 @@ class Catalog:
         first, rows = np.full(len(self._ids), -1), np.flatnonzero(self.is_readable & ~self.is_copy)
         first[self.member[rows]] = rows
         return first
+
+    def novelty(self, looked: int) -> tuple[np.ndarray, np.ndarray]:
+        """Masks of the files that are new since that version, and that were unknown since."""
+        if looked not in self._novelties:
+            self._novelties = {looked: Novelty.since(looked, self._answers)}
+        novelty = self._novelties[looked]
+        return novelty.is_new[self.member], novelty.was_unknown[self.member]
 
     def row_of(self, image_id: str) -> int | None:
         return next(iter(self.rows_of([image_id]).tolist()), None)

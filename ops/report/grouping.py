@@ -51,9 +51,8 @@ class Grouping:
         """Each cluster's parts, the largest first."""
         level, finer = self._by_file("finer", -1), {}
         for cluster, rows in self.clusters.items():
-            sizes = pd.Series(level[rows]).value_counts()
-            parts = sizes.index[(sizes >= SMALLEST_PART) & (sizes.index >= 0)]
-            finer[cluster] = [rows[level[rows] == part] for part in parts] or [rows]
+            part = self._with_strays_placed(rows, level[rows])
+            finer[cluster] = [rows[part == one] for one in pd.Series(part).value_counts().index]
         return finer
 
     def nearest_clusters(self, cluster: int) -> list[tuple[int, float]]:
@@ -61,6 +60,16 @@ class Grouping:
         others = [other for other in self.clusters if other != cluster]
         similarities = (self.centers[others] @ self.centers[cluster]).tolist()
         return sorted(zip(others, similarities, strict=True), key=lambda pair: -pair[1])
+
+    def _with_strays_placed(self, rows: np.ndarray, part: np.ndarray) -> np.ndarray:
+        """Images that were moved or placed here join the nearest of the cluster's own parts."""
+        sizes = pd.Series(part).value_counts()
+        parts = sizes.index[(sizes >= SMALLEST_PART) & (sizes.index >= 0)].to_numpy()
+        if not len(parts):
+            return np.zeros_like(part)
+        points = self.catalog.atlas.points[self.catalog.member[rows]]
+        centers = unit(np.stack([points[part == one].mean(axis=0) for one in parts]))
+        return np.where(np.isin(part, parts), part, parts[(points @ centers.T).argmax(axis=1)])
 
     def _groups(self, labels: np.ndarray) -> dict[int, np.ndarray]:
         # Confidence alone would tie at the top, where it is 1 for most of a clean cluster.

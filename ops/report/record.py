@@ -12,7 +12,6 @@ from covey.ops.store.outputs import Output
 from covey.ops.store.versions import Version
 
 Json = dict[str, Any]
-MOST_LISTED = 100
 
 
 def notices(answers: Answers) -> list[str]:
@@ -62,18 +61,15 @@ def separations(answers: Answers) -> dict[int, float]:
 
 def history(answers: Answers) -> Json:
     confusion = _evaluation(answers).path / PLOT_FILE
+    versions = answers.collection.recent_versions(len(answers.collection.state.versions))
     corrections = list(answers.log.in_force().values())
     return {
-        "versions": [_version(answers, version) for version in recent_versions(answers)[::-1]],
-        "corrections": [correction(entry) for entry in corrections[::-1][:MOST_LISTED]],
+        "versions": [_version(answers, version) for version in versions[::-1]],
+        "corrections": [correction(entry) for entry in corrections[::-1]],
         "settings": {"source": answers.version.settings.source}
         | answers.version.settings.shaping(),
         "confusion": data_url(confusion.read_bytes(), "png") if confusion.exists() else None,
     }
-
-
-def recent_versions(answers: Answers, count: int = MOST_LISTED) -> list[Version]:
-    return answers.collection.recent_versions(count)
 
 
 def correction(entry: Correction) -> Json:

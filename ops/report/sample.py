@@ -6,7 +6,10 @@ from covey.ops.report.views import BORDERLINE, QUEUED_IMAGES, TYPICAL, Views
 
 MOST_PICTURES = 1200
 MOST_OF_A_CLUSTER = 80
-MOST_OF_A_LIST = {"unknown": 48, "duplicates": 48, "unreadable": 500}
+MOST_OF_A_LIST = {
+    **dict.fromkeys(("unknown", "were_unknown", "arrived", "duplicates"), 48),
+    "unreadable": 500,
+}
 
 
 def sample(views: Views, most_pictures: int) -> np.ndarray:

@@ -14,6 +14,7 @@ from covey.ops.report import record
 from covey.ops.report.attention import alike_clusters, doubtful_images
 from covey.ops.report.catalog import Catalog, File
 from covey.ops.report.grouping import Grouping
+from covey.ops.report.novelty import last_look
 from covey.ops.report.record import Json
 from covey.ops.store.versions import Version
 
@@ -35,6 +36,7 @@ class Views:
         self.answers = answers
         self.catalog = Catalog(answers) if catalog is None else catalog
         self.grouping = Grouping(answers, self.catalog)
+        self.looked = last_look(answers.collection)
         self.shown = np.ones(len(self.catalog), bool)
 
     def overview(self) -> Json:
@@ -52,7 +54,8 @@ class Views:
             "notices": record.notices(answers),
             "scores": record.scores(answers),
             "counts": {
-                **{name: len(self.lists[name]) for name in ("unknown", "unreadable")},
+                **{name: len(rows) for name, rows in self.lists.items()},
+                "new": len(self.lists["were_unknown"]) + len(self.lists["arrived"]),
                 "duplicates": int(self.catalog.is_repeat.sum()),
             },
             "undo": str(in_force[max(in_force)]) if in_force else None,
@@ -120,7 +123,7 @@ class Views:
         ids = catalog.table["image_id"].iloc[rows].tolist()
         versions = {
             version.number: clusters_in(answers.collection, version, ids)
-            for version in record.recent_versions(answers, VERSIONS_OF_AN_IMAGE)
+            for version in answers.collection.recent_versions(VERSIONS_OF_AN_IMAGE)
         }
         others = np.flatnonzero(self.shown & catalog.is_readable & ~catalog.is_copy)
         points = catalog.atlas.points[catalog.member[others]]
@@ -141,9 +144,13 @@ class Views:
 
     @cached_property
     def lists(self) -> dict[str, np.ndarray]:
-        readable = self.catalog.is_readable
+        readable, is_clustered = self.catalog.is_readable, self.grouping.cluster >= 0
+        is_new, was_unknown = self.catalog.novelty(self.looked)
+        were_unknown = was_unknown & is_clustered
         return {
-            "unknown": np.flatnonzero(readable & (self.grouping.cluster < 0)),
+            "unknown": np.flatnonzero(readable & ~is_clustered),
+            "were_unknown": np.flatnonzero(were_unknown),
+            "arrived": np.flatnonzero(is_new & readable & ~were_unknown),
             "duplicates": self.catalog.duplicates,
             "unreadable": np.flatnonzero(~readable),
         }

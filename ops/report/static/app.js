@@ -27,7 +27,12 @@ let renders = 0;
 
 function showHeader(section) {
   const { name, version, counts } = overview;
-  const links = Object.entries(SECTIONS).map(([path, text]) => [
+  const hidden = added("hiddenTabs");
+  const place = ([path]) => ({ teach: -1, history: 1 })[path] ?? 0;
+  const shown = Object.entries(SECTIONS)
+    .filter(([path]) => path === section || !hidden.includes(path))
+    .sort((a, b) => place(a) - place(b));
+  const links = shown.map(([path, text]) => [
     path,
     text,
     counts[path] > 0 && h("span.count", number(counts[path])),
@@ -93,7 +98,7 @@ async function render({ inPlace = false } = {}) {
   if (turn !== renders) return;
   showHeader(section);
   if (address !== shownAddress) showSearchText(section === "search" ? argument : "");
-  const typing = main.querySelector("#find:focus");
+  const typing = main.querySelector("#find:focus, #order:focus");
   fill(main, added("aboveView", section), content);
   showSelection();
   shownAddress = address;
@@ -106,7 +111,7 @@ async function render({ inPlace = false } = {}) {
 function resumeTyping(old) {
   const box = byId(old.id);
   box?.focus({ preventScroll: true });
-  box?.setSelectionRange(old.selectionStart, old.selectionEnd, old.selectionDirection);
+  box?.setSelectionRange?.(old.selectionStart, old.selectionEnd, old.selectionDirection);
 }
 
 function onKey(event) {

@@ -20,6 +20,7 @@ function h(selector, ...children) {
 
 // Modules put functions in these lists, to add to the parts of the page that are made here.
 const additions = {
+  hiddenTabs: [],
   headerActions: [],
   aboveView: [],
   selectionActions: [],

@@ -88,7 +88,13 @@ async function listing(name, holder, makeItem, atLeast = 0, query = {}) {
     return page;
   };
   const { total, shown } = await next(Math.max(PAGE, atLeast));
-  const more = async () => (await next()).shown > holder.children.length;
+  // Scrolling and the viewer may both ask for the same page.
+  let loading;
+  const more = async () => {
+    loading ??= next().finally(() => (loading = null));
+    return (await loading).shown > holder.children.length;
+  };
+  holder.loadMore = () => holder.children.length < shown && more();
   const sampled = `This report holds ${number(shown)} of these ${number(total)}. `;
   const after = [
     holder.children.length < shown && sentinel(more),

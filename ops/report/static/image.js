@@ -5,7 +5,10 @@ let imagesOpened = 0;
 /** `from` is the tile that was opened, whose siblings the arrow keys then go through. */
 async function showImage(file, from) {
   const turn = ++imagesOpened;
-  const details = await load(`image/${file.id}`);
+  const [details] = await Promise.all([
+    load(`image/${file.id}`),
+    from?.nextElementSibling || from?.parentElement?.loadMore?.(),
+  ]);
   if (turn !== imagesOpened) return;
   const viewer = byId("viewer");
   const step = (text, key, sibling) =>

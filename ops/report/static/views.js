@@ -106,9 +106,14 @@ function clustersView(_, atLeast) {
   const options = Object.keys(ORDERS).map((name) =>
     h("option", { selected: name === browsing.order }, name),
   );
+  const order = h(
+    "select",
+    { id: "order", "aria-label": "Order", onchange: keep("order") },
+    options,
+  );
   update(atLeast);
   return [
-    summary("", search, h("select", { "aria-label": "Order", onchange: keep("order") }, options)),
+    summary("", search, order),
     [...clusters.keys()].some(suggestionFor) &&
       note(
         "A name with a question mark is a suggestion.",
@@ -278,55 +283,6 @@ async function unreadableView() {
   return [h("h1", "Unreadable"), total ? [element, after] : nothing("Every file could be read.")];
 }
 
-async function historyView() {
-  const { versions, corrections, settings, confusion } = await load("history");
-  const versionRow = (version) => [
-    `${version.number}${version.number === overview.version.number ? " (published)" : ""}`,
-    when(version.created),
-    version.outcome.replace("_", " "),
-    number(version.rows),
-    number(version.clusters),
-    separationText(version.separation),
-    version.summary || "the first version",
-    version.run &&
-      h("a", { href: version.run, target: "_blank", rel: "noreferrer" }, "Dagster run"),
-  ];
-  const scoreRow = ({ stage, acc, nmi, ari }) => [
-    stage,
-    ...[acc, nmi, ari].map((score) => score.toFixed(3)),
-  ];
-  return [
-    h("h1", "History"),
-    h(
-      ".roomy",
-      table(
-        ["Version", "Date", "How", "Images", "Clusters", "Separation", "Changes", ""],
-        versions.map(versionRow),
-      ),
-    ),
-    h("h2", "Corrections in force"),
-    corrections.length
-      ? table(
-          null,
-          corrections.map(({ created, text }) => [when(created), sentence(text)]),
-        )
-      : note("None yet."),
-    overview.scores.length > 0 && [
-      h("h2", "Against the true labels"),
-      table(["Stage", "ACC", "NMI", "ARI"], overview.scores.map(scoreRow)),
-    ],
-    confusion &&
-      h("img.plot", { src: confusion, alt: "True labels against clusters, for each stage" }),
-    h("h2", "Settings"),
-    table(
-      null,
-      Object.entries(settings)
-        .filter(([, value]) => value !== null)
-        .map(([name, value]) => [name, `${value}`]),
-    ),
-  ];
-}
-
 const VIEWS = new Map([
   ["", clustersView],
   ["coarser", coarserView],
@@ -338,5 +294,4 @@ const VIEWS = new Map([
   ["unknown", unknownView],
   ["duplicates", duplicatesView],
   ["unreadable", unreadableView],
-  ["history", historyView],
 ]);

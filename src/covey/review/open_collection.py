@@ -12,6 +12,7 @@ from covey.ops.curation.answers import Answers
 from covey.ops.curation.corrections import Correction, CorrectionLog
 from covey.ops.errors import Fault, InputError
 from covey.ops.report.catalog import Catalog
+from covey.ops.report.novelty import mark_seen
 from covey.ops.report.views import Views, state_of
 from covey.ops.store.collection import Collection
 from covey.review.pictures import Pictures
@@ -26,6 +27,10 @@ class Edit(BaseModel, extra="forbid"):
     images: list[str] = []
     text: str = ""
     corrections: int | None = None  # The length of the log that the page was showing.
+
+
+class Look(BaseModel, extra="forbid"):
+    version: int
 
 
 class OpenCollection:
@@ -91,6 +96,13 @@ class OpenCollection:
             returned_to = next(iter(correction.sources), correction.cluster)
             return {"text": f"took back: {correction}", "cluster": returned_to}
         return {"text": str(correction), "cluster": correction.cluster}
+
+    def mark_seen(self, version: int) -> None:
+        mark_seen(self.collection, self.collection.version(version))
+        with self._lock:
+            if last := self._views:
+                self._views = Views(last.answers, last.catalog)
+        self.refresher.ask()
 
     def activity(self) -> dict[str, Any]:
         # The run first: once it has ended, the state must be the one that it left.

@@ -4,7 +4,7 @@ import json
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.middleware import Middleware
@@ -18,7 +18,7 @@ from covey.ops.report.views import Views
 from covey.ops.store.collection import Collection
 from covey.ops.store.files import Damaged
 from covey.review.guard import Guard
-from covey.review.open_collection import Edit, OpenCollection
+from covey.review.open_collection import Edit, Look, OpenCollection
 
 # An id is a hash of the contents, so its picture never changes.
 FOR_EVER = {"Cache-Control": "private, max-age=31536000, immutable"}
@@ -30,6 +30,7 @@ def application() -> Starlette:
         Route("/pictures/{size}/{image_id}", picture),
         Route("/api/activity", activity),
         Route("/api/edits", edit, methods=["POST"]),
+        Route("/api/looks", look, methods=["POST"]),
         Route("/api/runs", recluster, methods=["POST"]),
         Route("/api/cluster/{cluster:int}", cluster),
         Route("/api/image/{image_id}", _view(Views.image)),
@@ -106,11 +107,13 @@ def activity(request: Request) -> Response:
 
 
 async def edit(request: Request) -> Response:
-    try:
-        wanted = Edit.model_validate_json(await request.body())
-    except ValidationError as error:
-        raise InputError(f"That is not an edit: {error.errors()[0]['msg']}.") from error
+    wanted = await _body(request, Edit)
     return JSONResponse(await run_in_threadpool(_opened(request).edit, wanted))
+
+
+async def look(request: Request) -> Response:
+    await run_in_threadpool(_opened(request).mark_seen, (await _body(request, Look)).version)
+    return JSONResponse({})
 
 
 def recluster(request: Request) -> Response:
@@ -125,6 +128,13 @@ def _view(method: Callable[..., object]) -> Callable[[Request], Response]:
         return _answer(request, lambda views: method(views, **arguments))
 
     return endpoint
+
+
+async def _body[Form: BaseModel](request: Request, form: type[Form]) -> Form:
+    try:
+        return form.model_validate_json(await request.body())
+    except ValidationError as error:
+        raise InputError(f"The request is not valid: {error.errors()[0]['msg']}.") from error
 
 
 def _span(request: Request) -> tuple[int, int]:

@@ -14,7 +14,11 @@ type Task = Literal["recluster", "refresh"]
 
 def start(task: Task, name: str) -> subprocess.Popen[bytes]:
     command = [sys.executable, "-m", __name__, task, name]
-    return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+    # Ctrl-C reaches a terminal's whole process group, and a refresh must outlast it.
+    group = 0 if task == "refresh" else None
+    return subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, process_group=group
+    )
 
 
 def result_of(printed: bytes) -> dict[str, Any]:
@@ -39,11 +43,8 @@ def _refresh(name: str) -> dict[str, Any]:
 
 
 def _main(task: str, name: str) -> None:
-    # Ctrl-C in a terminal reaches this too. The server says when a run is to stop.
-    signal.signal(
-        signal.SIGINT, signal.default_int_handler if task == "recluster" else signal.SIG_IGN
-    )
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
     with os.fdopen(os.dup(1), "w") as answer:
         os.dup2(2, 1)  # Whatever a library prints goes to the server's log.
         try:

@@ -1,5 +1,8 @@
 // The page's entry. Each module that is imported here adds its views and buttons.
 
+import "#double_clicks";
+import "#history";
+import "#new_images";
 import { block, byId, fill, nothing, showCollections, start } from "#scripts";
 
 if (byId("collections")) showCollections(block("collections"));

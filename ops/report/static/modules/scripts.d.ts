@@ -32,6 +32,7 @@ export interface Overview {
   files: number;
   has_pictures: boolean;
   counts: Record<string, number>;
+  scores: { stage: string; acc: number; nmi: number; ari: number }[];
   undo: string | null;
   clusters: Cluster[];
 }
@@ -47,6 +48,7 @@ export const VIEWS: Map<string, View>;
 /** The header's tabs: the first part of an address, and its title. */
 export const SECTIONS: Record<string, string>;
 export const additions: {
+  hiddenTabs: (() => string | false)[];
   headerActions: (() => Content)[];
   aboveView: ((section: string) => Content)[];
   selectionActions: ((images: string[]) => Content)[];
@@ -91,6 +93,7 @@ export function ask<T>(
 
 export function number(value: number): string;
 export function counted(count: number, noun: string): string;
+export function separationText(value: number | null): string;
 export function sentence(text: string): string;
 export function when(moment: string): string;
 
