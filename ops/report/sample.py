@@ -2,23 +2,21 @@
 
 import numpy as np
 
-from covey.ops.report.views import BORDERLINE, QUEUED_IMAGES, TYPICAL, Views
+from covey.ops.report.views import BORDERLINE, TYPICAL, Views
 
 MOST_PICTURES = 1200
 MOST_OF_A_CLUSTER = 80
-MOST_OF_A_LIST = {
-    **dict.fromkeys(("unknown", "were_unknown", "arrived", "duplicates"), 48),
-    "unreadable": 500,
-}
+SHARE_OF_A_LIST = 0.04
+SHARE_UNREADABLE = 0.4  # They have no picture, so they take none of the room.
 
 
 def sample(views: Views, most_pictures: int) -> np.ndarray:
     """A mask over the files. Clusters take turns, so that each has its most useful ones."""
     shown = np.zeros(len(views.catalog), bool)
-    share = most_pictures / MOST_PICTURES
-    shown[[row for row, _ in views.doubtful][: round(share * QUEUED_IMAGES)]] = True
-    for name, most in MOST_OF_A_LIST.items():
-        shown[views.lists[name][: round(share * most)]] = True
+    shown[[row for row, _ in views.doubtful][: round(SHARE_OF_A_LIST * most_pictures)]] = True
+    for name, rows in views.lists.items():
+        share = SHARE_UNREADABLE if name == "unreadable" else SHARE_OF_A_LIST
+        shown[rows[: round(share * most_pictures)]] = True
     wanted = [_by_worth(views, cluster) for cluster in views.grouping.clusters]
     if wanted:
         turns = np.concatenate([np.arange(len(rows)) for rows in wanted])
