@@ -23,7 +23,7 @@ from benchmarks.browser import chromium, review_server
 from benchmarks.sets import set_file
 from covey.ops.encoders.choice import ready_encoder
 from covey.ops.encoders.embedding import Encoder
-from covey.ops.encoders.vectors import Embedded
+from covey.ops.encoders.vectors import Embedded, unmeasured
 from covey.ops.images.decode import SKETCH_LENGTH
 from covey.ops.images.entries import content_hash
 from covey.ops.settings import Settings
@@ -59,7 +59,7 @@ def build(count: int, encoder: Path) -> None:
     centers = random.standard_normal((CLUSTERS, embedder.spec.dimensions), np.float32)
     vectors = centers[classes] + random.standard_normal((count, centers.shape[1]), np.float32)
     sketches = random.integers(0, 256, (count, SKETCH_LENGTH), np.uint8)
-    embedder.store.append(Embedded(pd.Index(ids), vectors, sketches))
+    embedder.store.append(Embedded(pd.Index(ids), vectors, sketches, unmeasured(count)))
     result = covey.run(folder, CLUSTERS, name=f"n{count}", encoder=str(encoder))
     report = result.stages["report"]
     print(f"{count:,} images: a report of {report['megabytes']} MB in {report['seconds']} s")

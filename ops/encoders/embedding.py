@@ -1,28 +1,33 @@
 """Running an encoder over images, a few at a time."""
 
+import io
 import itertools
 import time
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from covey.ops.encoders.machine import HERE, Machine
 from covey.ops.encoders.onnx_network import OnnxNetwork
 from covey.ops.encoders.spec import ONNX_FILE, EncoderSpec
-from covey.ops.encoders.vectors import Embedded, VectorStore
+from covey.ops.encoders.vectors import Embedded, VectorStore, unmeasured
 from covey.ops.errors import Fault
-from covey.ops.images.decode import SKETCH_LENGTH, Unreadable, decode, sketch
+from covey.ops.images.decode import SKETCH_LENGTH, Unreadable, decode, measure, sketch
 from covey.ops.images.entries import Reader, Source, distinct
 from covey.ops.images.pictures import read_each
 from covey.ops.images.previews import keep_preview
+from covey.ops.images.problems import measure_picture
 from covey.ops.progress import progress_bar
 
 BATCH_SIZE = 64
 SHARD_ROWS = 32_768
+MEASURED_ROWS = 2048
 SHARD_SECONDS = 15  # The most work that a killed run loses.
 
 
@@ -52,11 +57,14 @@ class Encoder:
             threaded=self.spec.runtime != "given",  # Handing one over costs more than reading it.
         )
         for batch in itertools.batched(prepared, BATCH_SIZE, strict=False):
-            values = np.stack([value for _, (value, _) in batch])
+            values, sketches, measures = map(
+                np.stack, zip(*(each for _, each in batch), strict=True)
+            )
             yield Embedded(
                 pd.Index([image_id for image_id, _ in batch], dtype="str"),
                 _run_torch(network, values) if self.spec.runtime == "torch" else values,
-                np.stack([small for _, (_, small) in batch]),
+                sketches,
+                measures,
             )
 
     def embed_new(self, source: Source, images: pd.DataFrame, machine: Machine = HERE) -> Embedding:
@@ -77,7 +85,19 @@ class Encoder:
             stored = self.store.load(ids)
             for image_id in ids.difference(stored.ids):
                 failures.setdefault(image_id, "the source changed during the run")
+        if self.spec.runtime != "given" and (lacking := np.isnan(stored.measures[:, 0])).any():
+            self._measure(source, wanted[wanted["image_id"].isin(stored.ids[lacking])])
+            stored = replace(stored, measures=self.store.measures(stored.ids))
         return Embedding(stored, failures, len(missing) - len(failures))
+
+    def _measure(self, source: Source, images: pd.DataFrame) -> None:
+        """For vectors that an earlier covey stored. Decoding costs far less than embedding."""
+        measured = read_each(source.readers(images), lambda data: self._look_at(data)[2], {})
+        with progress_bar("Measuring", len(images), "image") as bar:
+            for batch in itertools.batched(measured, MEASURED_ROWS, strict=False):
+                ids, measures = zip(*batch, strict=True)
+                self.store.append_measures(list(ids), np.stack(measures))
+                bar.update(len(batch))
 
     def _store_all(self, batches: Iterator[Embedded], bar: Any) -> pd.Index:
         """Returns the ids that it stored."""
@@ -109,19 +129,22 @@ class Encoder:
             return backbone.to(device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
         return None
 
-    def _prepare(self, data: bytes, network: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _prepare(self, data: bytes, network: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The work on one image: all of it, unless PyTorch is to finish it in a batch."""
         if self.spec.runtime == "given":
             vector = np.frombuffer(data, np.float32)
             if len(vector) != self.spec.dimensions:
                 raise Unreadable(f"the vector has {len(vector)} values, not {self.spec.dimensions}")
-            return vector, np.zeros(SKETCH_LENGTH, np.uint8)
-        image = decode(data, self.spec.crop.least_side(self.spec.image_size))
+            return vector, np.zeros(SKETCH_LENGTH, np.uint8), unmeasured(1)[0]
+        image, pixels, measures = self._look_at(data)
         keep_preview(data, image)
+        return pixels if self.spec.runtime == "torch" else network(pixels), sketch(pixels), measures
+
+    def _look_at(self, data: bytes) -> tuple[Image.Image, np.ndarray, np.ndarray]:
+        """The picture, the pixels that the network sees of it, and its measures."""
+        image = decode(data, self.spec.crop.least_side(self.spec.image_size))
         pixels = self.spec.crop.pixels(image, self.spec.image_size)
-        if self.spec.runtime == "torch":
-            return pixels, sketch(pixels)
-        return network(pixels), sketch(pixels)
+        return image, pixels, measure_picture(image, pixels, measure(io.BytesIO(data)))
 
 
 class Embedding(NamedTuple):
@@ -135,6 +158,7 @@ def joined(batches: list[Embedded]) -> Embedded:
         batches[0].ids.append([batch.ids for batch in batches[1:]]),
         np.concatenate([batch.vectors for batch in batches]),
         np.concatenate([batch.sketches for batch in batches]),
+        np.concatenate([batch.measures for batch in batches]),
     )
 
 

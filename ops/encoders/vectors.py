@@ -13,20 +13,24 @@ import pyarrow.parquet as pq
 
 from covey.ops.errors import Fault
 from covey.ops.images.decode import SKETCH_LENGTH
+from covey.ops.images.problems import PROBLEMS
 from covey.ops.store.files import replacing
 from covey.ops.store.home import home
 
 
 @dataclass(frozen=True)
 class Embedded:
-    """Row i of `vectors` and of `sketches` belongs to image `ids[i]`."""
+    """Row i of each array belongs to image `ids[i]`."""
 
     ids: pd.Index
     vectors: np.ndarray
     sketches: np.ndarray
+    measures: np.ndarray  # For finding problems. NaN if there is no picture, or none was measured.
 
     def take(self, rows: np.ndarray) -> Embedded:
-        return Embedded(self.ids[rows], self.vectors[rows], self.sketches[rows])
+        return Embedded(
+            self.ids[rows], self.vectors[rows], self.sketches[rows], self.measures[rows]
+        )
 
     def table(self) -> pa.Table:
         return pa.table(
@@ -34,13 +38,20 @@ class Embedded:
                 "image_id": pa.array(self.ids, pa.string()),
                 "embedding": list_column(self.vectors),
                 "sketch": list_column(self.sketches),
+                "measures": list_column(self.measures),
             }
         )
 
     @classmethod
     def from_table(cls, table: pa.Table) -> Embedded:
         ids = pd.Index(table["image_id"].to_pandas(), dtype="str")
-        return cls(ids, column_matrix(table["embedding"]), column_matrix(table["sketch"]))
+        return cls(
+            ids, *(column_matrix(table[name]) for name in ("embedding", "sketch", "measures"))
+        )
+
+
+def unmeasured(count: int) -> np.ndarray:
+    return np.full((count, len(PROBLEMS)), np.nan, np.float32)
 
 
 def list_column(matrix: np.ndarray) -> pa.FixedSizeListArray:
@@ -59,26 +70,27 @@ class VectorStore:
         self.dimensions = dimensions
 
     def append(self, batch: Embedded) -> None:
-        table = batch.table()
-        with replacing(self.path / f"shard-{uuid.uuid4().hex}.parquet") as partial:
-            pq.write_table(
-                table, partial, compression=None, use_dictionary=False, write_page_checksum=True
-            )
+        self._write(batch.table())
+
+    def append_measures(self, ids: list[str], measures: np.ndarray) -> None:
+        """For images whose shards were written before pictures were measured."""
+        self._write(pa.table({"image_id": ids, "measures": list_column(measures)}))
 
     def load(self, ids: pd.Index) -> Embedded:
         """Those of the distinct `ids` that have a vector, in the order given."""
-        found = np.zeros(len(ids), bool)
-        vectors = np.empty((len(ids), self.dimensions), np.float32)
-        sketches = np.empty((len(ids), SKETCH_LENGTH), np.uint8)
-        for shard, rows in self._rows_by_shard(ids):
-            wanted = rows >= 0
-            if not wanted.any() or (table := _read(shard, ["embedding", "sketch"])) is None:
-                continue
-            vectors[rows[wanted]] = column_matrix(table["embedding"])[wanted]
-            sketches[rows[wanted]] = column_matrix(table["sketch"])[wanted]
-            found[rows[wanted]] = True
-        loaded = Embedded(ids, vectors, sketches)
+        arrays = {
+            "embedding": np.empty((len(ids), self.dimensions), np.float32),
+            "sketch": np.empty((len(ids), SKETCH_LENGTH), np.uint8),
+            "measures": unmeasured(len(ids)),
+        }
+        filled = self._fill(ids, arrays)
+        found, loaded = filled["embedding"] & filled["sketch"], Embedded(ids, *arrays.values())
         return loaded if found.all() else loaded.take(found)
+
+    def measures(self, ids: pd.Index) -> np.ndarray:
+        """Without reading any vector."""
+        self._fill(ids, {"measures": (measures := unmeasured(len(ids)))})
+        return measures
 
     def require(self, ids: pd.Index) -> Embedded:
         embedded = self.load(ids)
@@ -86,12 +98,34 @@ class VectorStore:
             raise Fault(f"Vectors are missing from {self.path}. Run the collection again.")
         return embedded
 
+    def _write(self, table: pa.Table) -> None:
+        with replacing(self.path / f"shard-{uuid.uuid4().hex}.parquet") as partial:
+            pq.write_table(
+                table, partial, compression=None, use_dictionary=False, write_page_checksum=True
+            )
+
+    def _fill(self, ids: pd.Index, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Copies each column into its array, and returns which of the rows it had."""
+        filled = {name: np.zeros(len(ids), bool) for name in arrays}
+        for shard, rows in self._rows_by_shard(ids):
+            wanted = rows >= 0
+            if not wanted.any() or (table := _read(shard, list(arrays))) is None:
+                continue
+            for name in table.column_names:
+                arrays[name][rows[wanted]] = column_matrix(table[name])[wanted]
+                filled[name][rows[wanted]] = True
+        return filled
+
     def _rows_by_shard(self, ids: pd.Index) -> Iterator[tuple[Path, np.ndarray]]:
         """Where in `ids` each of a shard's images is, or -1. Most may be other collections'."""
         tables = {
             path: _read(path, ["image_id"]) for path in sorted(self.path.glob("shard-*.parquet"))
         }
-        shards = {path: table["image_id"] for path, table in tables.items() if table is not None}
+        shards = {
+            path: table["image_id"]
+            for path, table in tables.items()
+            if table is not None and table.num_columns
+        }
         chunks = [chunk for column in shards.values() for chunk in column.chunks]
         rows = pc.index_in(pa.chunked_array(chunks, pa.string()), pa.array(ids, pa.string()))
         ends = np.cumsum([len(column) for column in shards.values()], dtype=int)
@@ -99,8 +133,8 @@ class VectorStore:
 
 
 def _read(shard: Path, columns: list[str]) -> pa.Table | None:
-    """A damaged shard counts as absent, so its images are embedded again."""
+    """Those of `columns` that it has. A damaged shard counts as absent, so it is made again."""
     try:
-        return pq.ParquetFile(shard, page_checksum_verification=True).read(columns).select(columns)
-    except OSError, pa.ArrowException, UnicodeDecodeError, KeyError:
+        return pq.ParquetFile(shard, page_checksum_verification=True).read(columns)
+    except OSError, pa.ArrowException, UnicodeDecodeError:
         return None
