@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV := .venv-uv/bin/uv
 INSTALL := $(UV) pip install --quiet --compile-bytecode
 
-.PHONY: setup demo dev test pytest lint benchmarks
+.PHONY: setup demo dev test pytest lint benchmarks gpu
 
 $(UV):
 	python3 -m venv .venv-uv
@@ -33,6 +33,11 @@ node_modules/.installed: package.json
 setup: .venv/.developing
 
 benchmarks: .venv-benchmarks/.installed
+
+# A GPU host's own Python will do, if it has covey and transformers: make gpu PYTHON=python3
+gpu: $(if $(PYTHON),,benchmarks)
+	$(or $(PYTHON),.venv-benchmarks/bin/python) -m pytest tests/test_gpu.py
+	$(or $(PYTHON),.venv-benchmarks/bin/python) -m benchmarks.gpu
 
 demo: .venv/.running
 	$(BIN)/covey demo

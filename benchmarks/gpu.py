@@ -1,4 +1,5 @@
-"""Embedding against the hand-written script, and SimCLR's ResNet-18 against torchvision's loader.
+"""Embedding against the hand-written script, SimCLR's ResNet-18 against torchvision's loader, and
+exact search against FAISS on the CPU.
 
 It needs neither Dagster nor MLflow. Without a GPU it runs a few steps, only to prove itself.
 """
@@ -11,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
+import faiss
 import numpy as np
 import pandas as pd
 import torch
@@ -29,6 +31,7 @@ from benchmarks.simclr_rates import (
     loader_rate,
 )
 from benchmarks.tables import markdown
+from covey.ops.clustering.search import search, uses_gpu
 from covey.ops.devices import device
 from covey.ops.encoders.choice import ready_encoder
 from covey.ops.encoders.embedding import Encoder
@@ -93,6 +96,17 @@ def training_rates() -> dict[str, float]:
         return {"peer": peer, "covey": covey_rate(pixels, RESNET, batch_size, epochs)}
 
 
+def search_rates() -> dict[str, float]:
+    """Among a million vectors, which the GPU takes in pieces. The CPU gets fewer queries."""
+    points = np.random.default_rng(0).random((10**6 if ON_GPU else 1000, 384), np.float32) - 0.5
+    few, many = points[:1000], points[:50_000]
+    on_cpu = partial(faiss.knn, few, points, 11, metric=faiss.METRIC_INNER_PRODUCT)
+    return {
+        "peer": len(few) / second_time(on_cpu),
+        "covey": len(many) / second_time(partial(search, points, many, 11)),
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--encoder", default=DINOV2, help="a folder, if there is no network")
@@ -104,6 +118,8 @@ def main() -> None:
     }
     if ON_GPU and options.encoder == DINOV2:
         rates["Embedding, with SigLIP 2 too"] = embedding_rates(BOTH, options.peer)
+    if uses_gpu() or not ON_GPU:
+        rates["Exact search"] = search_rates()
     table = pd.DataFrame(rates).T.rename_axis("Images a second")
     print(torch.cuda.get_device_name() if ON_GPU else "No GPU: these figures mean little.")
     print(markdown(table.assign(ratio=table["covey"] / table["peer"]), 1))

@@ -1,4 +1,4 @@
-"""SimCLR, SCAN and SPICE from scratch on `cifar10-train`, scored on `cifar10-test`.
+"""SimCLR and SCAN from scratch on `cifar10-train`, then each retraining, scored on `cifar10-test`.
 
 python -m benchmarks.methods_cifar10           for a GPU
 python -m benchmarks.methods_cifar10 --short   5,000 images, a small network and a few epochs
@@ -37,9 +37,11 @@ SHORT = {
         "simclr": {"epochs": 10, "batch_size": 128},
         "scan": {"epochs": 2},
         "fixmatch": {"epochs": 2},
+        "self-labelling": {"epochs": 2},
     },
 }
-TITLES = {"clusters": "SimCLR + SCAN", "classifier": "+ SPICE retraining"}
+FIRST = "SimCLR + SCAN"
+RETRAININGS = {"self-labelling": "+ self-labelling", "fixmatch": "+ SPICE retraining"}
 
 
 def test_scores(outputs: dict[str, Output], stage: str) -> dict[str, float]:
@@ -50,7 +52,7 @@ def test_scores(outputs: dict[str, Output], stage: str) -> dict[str, float]:
     embedded = Encoder(holder.path).embed_new(source, images).embedded
     space = Space.from_arrays(load_file(outputs["neighbors"].path / SPACE_FILE))
     head = Head.from_arrays(load_file(outputs[stage].path / HEAD_FILE))
-    labels = head.predict(space.stretched(space.centered(embedded.vectors)))
+    labels = head.predict(space.points(embedded.vectors))
     classes = images.set_index("image_id")["label"][embedded.ids]
     return percent_scores(classes.to_numpy(object), labels)
 
@@ -62,16 +64,22 @@ def main() -> None:
     options = parser.parse_args()
     given = read_config(options.config) | (SHORT if options.short else {})
     name = "cifar10-train-tail" if options.short else "cifar10-train"
-    settings = validated({**given, "source": str(set_file(name))})
-    started, outputs, rows = time.monotonic(), {}, {}
-    for output, _ in build_stages(f"methods-{name}", settings):
-        outputs[output.stage] = output
-        minutes = (time.monotonic() - started) / 60
-        print(f"{output.stage}: {'reused' if output.reused else 'made'}, at {minutes:.1f} minutes")
-        if output.stage in TITLES:
-            rows[TITLES[output.stage]] = {**test_scores(outputs, output.stage), "minutes": minutes}
-    if rejected := outputs["classifier"].facts["rejected"]:
-        print(f"Retraining {rejected}, so the first clusters were kept.")
+    rows, first_minutes = {}, 0.0
+    for retraining, title in RETRAININGS.items():
+        settings = validated({**given, "source": str(set_file(name)), "retraining": retraining})
+        started, outputs = time.monotonic() - 60 * first_minutes, {}
+        for output, _ in build_stages(f"methods-{name}", settings):
+            outputs[output.stage] = output
+            minutes = (time.monotonic() - started) / 60
+            print(f"{output.stage}: {'reused' if output.reused else 'made'} at {minutes:.1f} min")
+            if output.stage == "clusters" and not rows:
+                first_minutes = minutes
+                rows[FIRST] = {**test_scores(outputs, "clusters"), "minutes": minutes}
+                print(rows[FIRST])
+        rows[title] = {**test_scores(outputs, "classifier"), "minutes": minutes}
+        print(rows[title])
+        if rejected := outputs["classifier"].facts["rejected"]:
+            print(f"{retraining} {rejected}, so the first clusters were kept.")
     print(markdown(pd.DataFrame(rows).T, 1))
 
 
