@@ -1,0 +1,55 @@
+"""A published encoder is made ready once for the user, and each home holds its own copy."""
+
+import shutil
+
+import pytest
+
+from covey.ops.encoders import networks
+from covey.ops.encoders.networks import SMALL_CNN, untrained
+from covey.ops.encoders.pretrained import cached_encoder
+from covey.ops.encoders.spec import WEIGHTS_FILE
+
+
+@pytest.fixture
+def in_home(tmp_path, monkeypatch):
+    """Each preparation has new random weights, so equal files show that there was only one."""
+    monkeypatch.setattr(networks, "pretrained", lambda *_: untrained(SMALL_CNN, 32))
+    monkeypatch.setenv("COVEY_CACHE", str(tmp_path / "cache"))
+
+    def ready(name, size=32):
+        monkeypatch.setenv("COVEY_HOME", str(tmp_path / name))
+        output = cached_encoder("any", size, quantize=True)
+        assert output.path.is_relative_to(tmp_path / name) and output.file(WEIGHTS_FILE)
+        return output.files
+
+    return ready
+
+
+def test_a_second_home_prepares_only_what_the_first_did_not(in_home):
+    assert in_home("first") == in_home("second") != in_home("second", size=48)
+
+
+def test_a_home_and_its_copy_keep_their_encoder_whatever_the_cache_holds(in_home, tmp_path):
+    own = in_home("first")
+    (tmp_path / "first").copy(tmp_path / "copy")
+    shutil.rmtree(tmp_path / "cache")
+
+    assert in_home("other") != own
+    assert in_home("first") == in_home("copy") == own
+
+
+def test_a_damaged_cache_is_made_again_and_not_copied(in_home, tmp_path):
+    first = in_home("first")
+    next(tmp_path.glob(f"cache/encoders/*/{WEIGHTS_FILE}")).write_bytes(b"cut short")
+
+    assert in_home("second") == in_home("third") != first
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(in_home, tmp_path):
+    (tmp_path / "cache").touch()
+
+    assert in_home("first") == in_home("first") != in_home("second")
+
+
+def test_the_cache_may_be_the_home_itself(in_home):
+    assert in_home("cache") == in_home("second")
