@@ -26,6 +26,7 @@ class Bench:
     def __init__(self, folder: Path) -> None:
         self.folder, self.home = folder, folder / "home"
         os.environ["COVEY_HOME"] = str(self.home)
+        os.environ["COVEY_CACHE"] = str(self.home.with_name("cache"))
         self.rows: dict[str, dict[str, float]] = {}
 
     def time(self, title: str, *arguments: object) -> None:
@@ -72,7 +73,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         bench = Bench(folder := Path(name))
         few = unpack("imagewoof", folder / "few", slice(20))
-        bench.time("20 photos, new home: covey", "covey", "run", few, "-k", 10, "--preset", "fast")
+        for title in ("20 photos, new home: covey", "20 photos, a second home: covey"):
+            shutil.rmtree(bench.home, ignore_errors=True)
+            bench.time(title, "covey", "run", few, "-k", 10, "--preset", "fast")
         bench.time("20 photos: the script", "benchmarks.script", few)
         if "photos" in cases:
             bench.against_the_script("2,000 photos", unpack("imagenette", folder / "photos"))

@@ -112,5 +112,6 @@ def page():
 
 def use_home(patch, path):
     patch.setenv("COVEY_HOME", str(path))
+    patch.setenv("COVEY_CACHE", str(path))  # The user's own must never get a test's encoder.
     for name in ("DAGSTER_HOME", "MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
         patch.delenv(name, raising=False)

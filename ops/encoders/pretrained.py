@@ -24,16 +24,17 @@ def cached_encoder(name: str, image_size: int | None, *, quantize: bool) -> Outp
     """
     place = Path("encoders", fingerprint(CODE_VERSION, DECODING, name, image_size, quantize))
     prepare = partial(_prepare, name, image_size, quantize)
-    cache = Path(os.environ.get("COVEY_CACHE") or user_cache_path("covey")).expanduser().resolve()
+    cache = Path(os.environ.get("COVEY_CACHE") or user_cache_path("covey")).expanduser()
+    own, shared = ((root / place).resolve() for root in (home(), cache))
 
     def through_cache(folder: Path) -> Facts:
         with suppress(OSError):  # In a container the user's own folder is often read-only.
-            ready = _built(cache / place, prepare)
+            ready = _built(shared, prepare)
             copy_encoder(ready.path, folder)
             return ready.facts
         return prepare(folder)
 
-    return _built(home() / place, prepare if cache == home() else through_cache)
+    return _built(home() / place, prepare if shared == own else through_cache)
 
 
 def _built(path: Path, make: Callable[[Path], Facts]) -> Output:
