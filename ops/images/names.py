@@ -60,7 +60,7 @@ def folder_labels(paths: Iterable[str]) -> list[str | None]:
     """Each path's folder, without the levels that only divide a data set into train and test."""
     folders = [path.rpartition("/")[0] for path in paths]
     parts = {folder: PurePosixPath(composed(folder)).parts for folder in set(folders)}
-    splits = _splits(set(parts.values()))
+    splits = split_folders(set(parts.values()))
     labels = {
         folder: [name for depth, name in enumerate(names, 1) if names[:depth] not in splits]
         for folder, names in parts.items()
@@ -70,7 +70,7 @@ def folder_labels(paths: Iterable[str]) -> list[str | None]:
     return [text[folder] for folder in folders]
 
 
-def _splits(folders: set[tuple[str, ...]]) -> set[tuple[str, ...]]:
+def split_folders(folders: set[tuple[str, ...]]) -> set[tuple[str, ...]]:
     """`train` is a split beside `test`, or alone above the classes. Beside `car` it is a class."""
     children = defaultdict(set)
     for folder in folders:
