@@ -92,7 +92,7 @@ class Encoder:
 
     def _measure(self, source: Source, images: pd.DataFrame) -> None:
         """For vectors that an earlier covey stored. Decoding costs far less than embedding."""
-        measured = read_each(source.readers(images), lambda data: self._look_at(data)[2], {})
+        measured = read_each(source.readers(images), lambda data: self.look_at(data)[2], {})
         with progress_bar("Measuring", len(images), "image") as bar:
             for batch in itertools.batched(measured, MEASURED_ROWS, strict=False):
                 ids, measures = zip(*batch, strict=True)
@@ -136,11 +136,11 @@ class Encoder:
             if len(vector) != self.spec.dimensions:
                 raise Unreadable(f"the vector has {len(vector)} values, not {self.spec.dimensions}")
             return vector, np.zeros(SKETCH_LENGTH, np.uint8), unmeasured(1)[0]
-        image, pixels, measures = self._look_at(data)
+        image, pixels, measures = self.look_at(data)
         keep_preview(data, image)
         return pixels if self.spec.runtime == "torch" else network(pixels), sketch(pixels), measures
 
-    def _look_at(self, data: bytes) -> tuple[Image.Image, np.ndarray, np.ndarray]:
+    def look_at(self, data: bytes) -> tuple[Image.Image, np.ndarray, np.ndarray]:
         """The picture, the pixels that the network sees of it, and its measures."""
         image = decode(data, self.spec.crop.least_side(self.spec.image_size))
         pixels = self.spec.crop.pixels(image, self.spec.image_size)

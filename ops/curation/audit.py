@@ -1,0 +1,45 @@
+"""`covey audit`: labels that are probably wrong, and pictures that leak between splits."""
+
+import numpy as np
+import pandas as pd
+
+from covey.ops.clustering.label_doubt import doubt_labels
+from covey.ops.curation.answers import Answers
+from covey.ops.errors import InputError
+from covey.ops.images.splits import find_leaks, find_splits
+from covey.ops.settings import MAX_CLUSTERS
+
+
+def audit(answers: Answers) -> pd.DataFrame:
+    """A row for each readable file, most doubtful first. Corrections have no part in it."""
+    name, images = answers.collection.name, answers.images
+    splits = find_splits(images)
+    images = images[images["reason"].isna() & images["image_id"].isin(answers.readable_ids)]
+    labels, classes = pd.factorize(images["label"], sort=True)
+    if not len(classes) and splits.nunique() < 2:
+        raise InputError(
+            f"{name} has no labels to audit, and no splits. "
+            f"Run `covey run --name {name} --labels COLUMN|folders` first."
+        )
+    if len(classes) > MAX_CLUSTERS:
+        raise InputError(
+            f"{name} has {len(classes):,} different labels, and the limit is {MAX_CLUSTERS:,}. "
+            "Give --labels a column of classes."
+        )
+    ids = images["image_id"]
+    pictures = ids.map(answers.members["near_copy_of"].dropna()).astype("str")
+    pictures = pictures.where(pictures.isin(ids), ids)  # Its original may have gone since.
+    rows, originals = pd.factorize(pictures, sort=True)
+    found = doubt_labels(answers.encoder.stored(originals).vectors, rows, labels)
+    table = pd.DataFrame(
+        {
+            "path": images["path"],
+            "label": images["label"],
+            "suggested": classes.array.take(found.suggested, allow_fill=True),
+            "doubt": found.doubt,
+            "is_suspect": found.is_suspect,
+            "leaks_from": find_leaks(images["path"], splits[images.index], pictures),
+            "image_id": ids,
+        }
+    )
+    return table.iloc[np.argsort(-found.doubt, kind="stable")].reset_index(drop=True)
