@@ -12,8 +12,9 @@ from covey.ops.settings import refuse_unknown
 MERGE_TAG = "tag:yaml.org,2002:merge"
 TEXT_TAG = "tag:yaml.org,2002:str"
 NOT_TEXT_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("int", "float", "timestamp")}
-NAMING = ("source", "labels")  # YAML would make 202401 of the folder 2024_01, and 7 of 007.
-FILES = ("source", "vocabulary")
+# YAML would make 202401 of the folder 2024_01, and 7 of 007.
+NAMING = ("source", "labels", "boxes")
+FILES = ("source", "boxes", "vocabulary")
 
 
 class _Loader(yaml.SafeLoader):

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 from cronsim import CronSim, CronSimError
 from pydantic import (
@@ -52,6 +52,13 @@ def _cluster_count(value: Any) -> int | str:
     if not text.isdecimal() or not 1 <= int(text) <= MAX_CLUSTERS:
         raise ValueError(f"give 'auto' or a whole number from 1 to {MAX_CLUSTERS}")
     return int(text)
+
+
+def _path_or_none(value: Any) -> Any:
+    """One that holds from any working folder."""
+    if isinstance(value, str | os.PathLike):
+        return os.path.abspath(os.path.expanduser(value)) if os.fspath(value) else None
+    return value
 
 
 def _cron(value: str | None) -> str | None:
@@ -117,6 +124,21 @@ class SourceSettings(Group, frozen=True):
     labels: str | None = Field(
         None, description="A column of true labels, or folders. They only score the result."
     )
+    boxes: Annotated[str | None, BeforeValidator(_path_or_none)] = Field(
+        None, description="COCO, YOLO or VOC annotations, whose boxes are then the images."
+    )
+    frames_every: Annotated[float | None, AfterValidator(lambda seconds: seconds or None)] = Field(
+        None,
+        ge=0,
+        allow_inf_nan=False,
+        description="Take videos too: a frame every so many seconds.",
+    )
+
+    @model_validator(mode="after")
+    def _boxes_are_of_photos(self) -> Self:
+        if self.boxes and self.frames_every:
+            raise ValueError("boxes are not cut from videos; give --frames-every 0 or --boxes ''")
+        return self
 
 
 class Tuned(Group, frozen=True):

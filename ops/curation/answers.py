@@ -14,6 +14,7 @@ from covey.ops.curation.naming import own_vocabulary, suggest_names
 from covey.ops.encoders.spec import SPEC_FILE
 from covey.ops.encoders.vocabulary import Vocabulary
 from covey.ops.errors import InputError
+from covey.ops.images.columns import PLACE_COLUMNS
 from covey.ops.images.entries import as_text, file_stamp
 from covey.ops.images.names import Finder, plain_path
 from covey.ops.store.collection import Collection
@@ -206,4 +207,5 @@ def assignments_table(
             "suggested_name": cluster.map(suggested_names).astype("str"),
         }
     )
+    table = table.join(images.filter(PLACE_COLUMNS))
     return table.assign(label=images["label"]) if labelled else table

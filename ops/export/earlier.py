@@ -11,9 +11,11 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 from covey.ops.errors import InputError
+from covey.ops.export.written import written_columns
 from covey.ops.images.names import folder_labels, plain_path
 
 # Each kind of table: the columns that it has had in every release, and those that it may have too.
+# Any others must be among its `written_columns`.
 TABLES = {
     "path image_id status cluster cluster_name confidence duplicate_of near_duplicate_of reason": (
         r"suggested_name|label|exported_as|map_[xy]|embedding(_\d+)?"
@@ -37,7 +39,10 @@ def require_earlier_table(path: Path, *, has_label_column: bool = False) -> None
         if usual is None:
             raise _not_ours(path, "--out")
         others = [name for name in columns if name not in usual.split()]
-        added = [name for name in others if not re.fullmatch(TABLES[usual], name)]
+        written = written_columns(path)
+        added = [
+            name for name in others if not (re.fullmatch(TABLES[usual], name) or name in written)
+        ]
         if "label" in others and not (has_label_column or _labels_are_folders(path)):
             added.append("label")
     except (OSError, UnicodeError, csv.Error, pd.errors.ParserError, pa.ArrowException) as error:

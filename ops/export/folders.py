@@ -15,6 +15,7 @@ from covey.ops.errors import InputError
 from covey.ops.export.loadable import LOADED_SUFFIXES, loadable
 from covey.ops.export.names import UniqueNames, safe_name
 from covey.ops.export.tables import require_writable
+from covey.ops.images.cutouts import are_cutouts
 from covey.ops.images.entries import distinct
 from covey.ops.images.folder import EXPORT_MARKER, IMAGE_SUFFIXES
 from covey.ops.images.pictures import read_each
@@ -53,7 +54,7 @@ def write_folders(
     digits = len(str(max(answers.cluster_ids, default=0)))
     names: dict[int, UniqueNames] = defaultdict(UniqueNames)
     # Each file is checked on its own: of two copies, one may have changed or gone.
-    is_file = images["file"].notna()
+    is_file, is_cutout = images["file"].notna(), are_cutouts(images)
     keys = images["image_id"].mask(is_file, images.index.astype("str").to_series(images.index))
     own = (read for _, read in source.readers(images[is_file]))
     readers = itertools.chain(
@@ -69,7 +70,9 @@ def write_folders(
             for row in rows_of[key]:
                 title = safe_name(answers.decisions.names.get(row.cluster, ""))
                 subfolder = f"{row.cluster:0{digits}}{title and '-'}{title}"
-                parts = _name_parts(source.with_slashes(row.path), suffix, is_converted)
+                parts = _name_parts(
+                    source.with_slashes(row.path), suffix, is_converted or is_cutout[row.Index]
+                )
                 name = names[row.cluster].claim(*parts)
                 (folder / subfolder).mkdir(exist_ok=True)
                 if links and not is_converted:

@@ -5,13 +5,14 @@ import pandas as pd
 import pyarrow as pa
 
 from covey.ops.curation.answers import Answers
+from covey.ops.curation.columns import with_columns
 from covey.ops.errors import InputError
 from covey.ops.report.atlas import Atlas
 
 
 def chosen_rows(answers: Answers, min_confidence: float | None, duplicates: bool) -> pd.DataFrame:
     """The index stays that of `answers.images`."""
-    table = answers.table
+    table = with_columns(answers.table, answers.images)
     if min_confidence is not None:
         if not 0 <= min_confidence <= 1:
             raise InputError(f"A confidence cannot be {min_confidence}. Give one from 0 to 1.")

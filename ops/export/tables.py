@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from covey.ops.errors import InputError
+from covey.ops.export.written import remember_columns
 from covey.ops.store.files import replacing
 
 SUFFIXES = (".parquet", ".csv")
@@ -33,14 +34,19 @@ def require_writable(path: Path) -> None:
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
+    is_parquet = path.suffix.lower() == ".parquet"
+    names = list(table if is_parquet else _defused(pd.Series(table.columns, dtype="str")))
     with replacing(path) as partial:
-        if path.suffix.lower() == ".parquet":
+        remember_columns(path, names)
+        if is_parquet:
             table.to_parquet(partial, index=False)
             return
-        text = {name: _defused(table[name]) for name in table.select_dtypes("str")}
+        table = table.copy(deep=False)
+        for name in table.select_dtypes("str"):
+            table[name] = _defused(table[name])
         # Without the byte order mark, a spreadsheet would garble accents.
-        table.assign(**text).to_csv(
-            partial, index=False, encoding="utf-8-sig", lineterminator="\r\n"
+        table.to_csv(
+            partial, header=names, index=False, encoding="utf-8-sig", lineterminator="\r\n"
         )
 
 

@@ -6,6 +6,7 @@ import pandas as pd
 import pyarrow as pa
 
 PREFIX = "column:"
+PLACE_COLUMNS = ("frame_seconds", "box")  # They tell apart the rows of one file.
 # Whole numbers stay whole where some are missing.
 NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 

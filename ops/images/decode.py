@@ -6,13 +6,14 @@ import struct
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 import pi_heif
 from PIL import ExifTags, Image, ImageOps, ImageStat, PngImagePlugin, UnidentifiedImageError
 
 from covey.ops.errors import first_line
+from covey.ops.images import exif
 from covey.ops.images.deep import DeepImage, is_deep
 from covey.ops.images.jpeg import with_end_marker
 from covey.ops.images.limits import (
@@ -43,10 +44,35 @@ PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, MAX_METADATA_
 warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
+class Header(NamedTuple):
+    width: int  # As stored.
+    height: int
+    orientation: int  # EXIF's number for what makes that upright.
+    exif_time: str | None
+    exif_camera: str | None
+
+
 def measure(file: IO[bytes]) -> tuple[int, int]:
     """Width and height as stored, from the header alone."""
     with _opened(file) as image:
         return image.size
+
+
+def read_header(file: IO[bytes]) -> Header:
+    with _opened(file) as image:
+        orientation, time, camera = 1, None, None
+        with suppress(Exception):  # Odd tags raise nearly every type, and spoil no pixel.
+            if isinstance(image, Image.Image):
+                # A PNG's own method would decode the pixels to look behind them.
+                tags = image.getexif() if image.format != "PNG" else Image.Image.getexif(image)
+                if image.format != "TIFF":  # Whose size Pillow has turned already.
+                    orientation = tags.get(ExifTags.Base.Orientation, 1)
+                camera, time = exif.camera(tags), exif.time_taken(tags)
+            else:
+                orientation = image.orientation
+        return Header(
+            *image.size, int(orientation) if orientation in range(1, 9) else 1, time, camera
+        )
 
 
 def decode(data: bytes, at_least: int, *, on_black: bool = False) -> Image.Image:

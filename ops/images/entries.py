@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from covey.ops.errors import InputError
 from covey.ops.images.columns import PREFIX
-from covey.ops.images.decode import measure
+from covey.ops.images.decode import Header, measure, read_header
 from covey.ops.images.limits import NO_MEMORY, NotAnImage, Unreadable
 from covey.ops.images.names import composed, folder_labels
 from covey.ops.settings import SourceSettings
@@ -31,13 +31,16 @@ COLUMNS = {
     "size": "int64",
     "width": "int64",
     "height": "int64",
+    "orientation": "int64",
+    "exif_time": "str",
+    "exif_camera": "str",
     "reason": "str",
     "label": "str",
     "row": "int64",
     "file": "object",
     "stamp": "str",
 }
-DESCRIBED = ("image_id", "size", "width", "height")  # What `Entry.describe` learns from the bytes.
+DESCRIBED = ("image_id", "size", *Header._fields)  # What `Entry.describe` learns from the bytes.
 LEFT_UNREAD = "not an image"
 
 
@@ -50,6 +53,9 @@ class Entry:
     size: int = 0
     width: int = 0
     height: int = 0
+    orientation: int = 1
+    exif_time: str | None = None
+    exif_camera: str | None = None
     reason: str | None = None
     label: str | None = None
     row: int = -1
@@ -61,7 +67,8 @@ class Entry:
         try:
             if not data:
                 raise Unreadable("empty file")
-            self.width, self.height = measure(io.BytesIO(data))
+            for name, value in read_header(io.BytesIO(data))._asdict().items():
+                setattr(self, name, value)
         except Unreadable as error:
             self.reason = str(error)
 

@@ -22,6 +22,7 @@ IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".webp", ".gif", ".bmp", ".tif", ".tiff"),
     *(".heic", ".heif", ".avif", ".mpo", ".ppm", ".pgm", ".jp2", ".jxl", ".psd"),
     *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2"),
+    *(".crw", ".nrw", ".pef", ".srw", ".sr2", ".rwl", ".x3f", ".mrw", ".3fr", ".iiq"),
 )
 FILES_AT_ONCE = 16
 EXPORT_MARKER = ".covey-export"  # In a folder that `covey export` made of a source's own images.

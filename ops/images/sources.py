@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from covey.ops.errors import InputError
+from covey.ops.images.boxes import Boxes
 from covey.ops.images.datasets import dataset_file
 from covey.ops.images.entries import (
     Entry,
@@ -16,6 +17,7 @@ from covey.ops.images.entries import (
     has_image_header,
 )
 from covey.ops.images.folder import Folder
+from covey.ops.images.frames import Frames
 from covey.ops.images.names import Finder
 from covey.ops.images.tables import CsvList, ParquetImages, open_parquet
 from covey.ops.settings import SourceSettings
@@ -33,7 +35,9 @@ def open_source(named: str | os.PathLike[str] | SourceSettings) -> Source:
     reading = named.model_dump(include=SourceSettings.model_fields.keys() - {"source", "labels"})
     source = _plain_source(named.source)
     source.settings = SourceSettings(source=source.location, **reading)
-    return source
+    if named.boxes:
+        return Boxes(source, named.boxes)
+    return Frames(source, named.frames_every) if named.frames_every else source
 
 
 def location_of(named: str | os.PathLike[str]) -> str:

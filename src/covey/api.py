@@ -10,6 +10,7 @@ import pandas as pd
 
 from covey.ops.config_file import read_config
 from covey.ops.curation.answers import Answers
+from covey.ops.curation.columns import with_columns
 from covey.ops.errors import InputError
 from covey.ops.images.sources import location_of
 from covey.ops.settings import refuse_unknown
@@ -75,7 +76,7 @@ def run(
     return Result(
         collection.name,
         version.number,
-        answers.table,
+        with_columns(answers.table, answers.images),
         collection.report_path,
         [*idle, *launched.warnings],
         launched.facts,

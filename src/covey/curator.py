@@ -8,9 +8,10 @@ import pandas as pd
 
 from covey.ops.curation import edits, upkeep
 from covey.ops.curation.answers import Answers
+from covey.ops.curation.columns import with_columns
 from covey.ops.curation.corrections import Correction
 from covey.ops.errors import Fault
-from covey.ops.settings import Settings
+from covey.ops.settings import Settings, validated
 from covey.ops.store.collection import Collection
 
 if TYPE_CHECKING:
@@ -37,19 +38,29 @@ class Curator:
 
     @property
     def assignments(self) -> pd.DataFrame:
-        return Answers(self.collection).table
+        answers = Answers(self.collection)
+        return with_columns(answers.table, answers.images)
 
-    def assign(self, source: PathLike) -> pd.DataFrame:
-        """Place the images of `source` with the published model. Nothing is stored."""
+    def assign(
+        self, source: PathLike, *, boxes: PathLike | None = None, frames_every: float | None = None
+    ) -> pd.DataFrame:
+        """Place the images of `source` with the published model. Nothing is stored.
+
+        Unless told otherwise, frames are taken from videos as the collection takes its own.
+        """
         from covey.ops.curation.model import PublishedModel
         from covey.ops.images.entries import require_images
-        from covey.ops.images.sources import open_source
+        from covey.ops.images.sources import location_of, open_source
 
-        opened = open_source(source)
+        if frames_every is None and not boxes:
+            frames_every = self.settings.frames_every
+        reading = {"boxes": boxes, "frames_every": frames_every}
+        opened = open_source(validated({"source": location_of(source), **reading}))
         images = opened.scan()
         if images.empty:
             require_images(opened, images)
-        return PublishedModel.of(Answers(self.collection)).assign(opened, images)
+        table = PublishedModel.of(Answers(self.collection)).assign(opened, images)
+        return with_columns(table, images)
 
     def search(
         self, text: str | None = None, *, like: PathLike | None = None, n: int = 20

@@ -74,10 +74,20 @@ def _running(add: AddCommand) -> None:
     assign.add_argument("source", metavar="SOURCE", help=SOURCE_HELP)
     assign.add_argument("--out", metavar="FILE", required=True, help="a .parquet or .csv file")
 
+    for command in (run, embed, assign):
+        _cutout_options(command)
+
     ui = add("serving", "ui", "serve the review page, Dagster and MLflow on loopback", named=False)
     for page, port in {"review": 8470, "dagster": 3000, "mlflow": 5000}.items():
         text = f"default: {port}, or the next that is free"
         ui.add_argument(f"--{page}-port", dest=page, type=int, metavar="N", help=text)
+
+
+def _cutout_options(command: ArgumentParser) -> None:
+    text = "take the boxes of a COCO file, a YOLO data file or folder, or a VOC folder"
+    command.add_argument("--boxes", metavar="ANNOTATIONS", help=text)
+    text = "take videos too, as a frame every so many seconds"
+    command.add_argument("--frames-every", metavar="SECONDS", help=text)
 
 
 def _encoder_options(command: ArgumentParser, kinds: str) -> None:

@@ -57,14 +57,14 @@ def embed_command(out: str, **settings: Any) -> None:
     say(f"Wrote {counted(written, 'vector')} to {target}")
 
 
-def assign_command(name: str, source: str, out: str) -> None:
+def assign_command(name: str, source: str, out: str, **reading: Any) -> None:
     from covey.curator import Curator
 
     curator = Curator(name)
     table_target(out, curator.settings.source)
     target = table_target(out, os.path.expanduser(source))
     require_earlier_table(target)
-    table = curator.assign(source)
+    table = curator.assign(source, **reading)
     write_table(table, target)
     say(f"{counts(table)}.")
     say(f"Assignments: {target}")
@@ -88,7 +88,8 @@ def _summarize(result: api.Result, seconds: float) -> None:
     passed_over = result.stages["images"]["passed_over"]
     notes = [f"Separation {shown_separation(facts)}"]
     notes += [f"{copies:,} exact and {near:,} near copies"] if copies or near else []
-    notes += [f"passed over {passed_over:,} hidden or not images"] if passed_over else []
+    why = "hidden, not images or without a box" if "box" in table else "hidden or not images"
+    notes += [f"passed over {passed_over:,} {why}"] if passed_over else []
     say("; ".join(notes) + ".")
     if facts["changes"]:
         say(f"Changes: {facts['changes']}.")

@@ -1,0 +1,135 @@
+import io
+import os
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+import covey
+from covey.ops.errors import Fault
+from covey.ops.images import cutouts, frames, video
+from covey.ops.images.entries import distinct
+from covey.ops.images.pictures import read_each
+from covey.ops.images.sources import open_source
+from covey.ops.settings import validated
+from tests.samples import photo
+
+RATE = 4
+
+
+@pytest.fixture(autouse=True)
+def nothing_held():
+    cutouts._held.clear()
+
+
+def write_video(path, pictures):
+    path.parent.mkdir(exist_ok=True)
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), RATE, (48, 48))
+    for picture in pictures:
+        writer.write(np.asarray(picture)[..., ::-1].copy())
+    writer.release()
+    return path
+
+
+def write_clock(path, seconds=50):
+    """A white bar whose width is the second, and whose height is the frame within it."""
+    pictures = np.zeros((seconds * RATE, 48, 48, 3), np.uint8)
+    for number, picture in enumerate(pictures):
+        picture[: 8 * (1 + number % RATE), : 1 + number // RATE % 48] = 255
+    return write_video(path, pictures)
+
+
+def time_shown(data):
+    is_white = np.asarray(Image.open(io.BytesIO(data)).convert("L")) > 128
+    return is_white[2].sum() - 1 + (is_white[:, 0].sum() / 8 - 1) / RATE
+
+
+def opened(folder, every):
+    return open_source(validated({"source": str(folder), "frames_every": every}))
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "AVI"])
+@pytest.mark.parametrize("every", [1.5, 15.25])
+def test_each_row_has_the_frame_of_its_time(tmp_path, suffix, every):
+    source = opened(write_clock(tmp_path / f"clips/a.{suffix}", 48).parent, every)
+    images, failures = source.scan(), {}
+    shown = dict(read_each(source.readers(images), time_shown, failures))
+    assert list(images["frame_seconds"]) == list(np.arange(0, 48, every))
+    assert ([shown[id_] for id_ in images["image_id"]], failures) == (
+        list(images["frame_seconds"]),
+        {},
+    )
+
+
+def test_without_the_flag_videos_are_passed_over_and_counted(tmp_path):
+    folder = write_clock(tmp_path / "clips/a.mp4", 2).parent
+    photo("red", 0).save(folder / "b.png")
+    source = opened(folder, None)
+    assert (list(source.scan()["path"]), source.passed_over) == (["b.png"], 1)
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi"])
+def test_a_cut_off_video_gets_a_reason_and_keeps_the_frames_it_has(tmp_path, suffix, capfd):
+    clip = write_clock(tmp_path / f"clips/a.{suffix}")
+    os.truncate(clip, clip.stat().st_size * 2 // 3)
+    source = opened(clip.parent, 5)
+    images = source.scan()
+    assert list(images["reason"].dropna().str[:20]) == ["the video is cut off"]
+    shown = dict(read_each(source.readers(distinct(images)), time_shown, {}))
+    assert list(shown.values()) == list(images["frame_seconds"].dropna())
+    assert bool(shown) == (suffix != "mp4")  # Whose index is at its end.
+    assert capfd.readouterr().err == ""
+
+
+def test_a_playlist_or_an_empty_file_is_no_video(tmp_path):
+    folder = write_clock(tmp_path / "clips/a.avi", 1).parent
+    (folder / "list.mp4").write_text("ffconcat version 1.0\nfile a.avi\n")
+    (folder / "empty.mov").touch()
+    reasons = opened(folder, 5).scan()["reason"].fillna("")
+    assert list(reasons) == ["", *["not a video in a supported format"] * 2]
+
+
+def test_an_unchanged_video_is_not_read_again_and_a_changed_one_is_noticed(tmp_path, monkeypatch):
+    folder = write_clock(tmp_path / "clips/a.mp4", 4).parent
+    images = opened(folder, 1).scan_again(None, tmp_path)
+    with monkeypatch.context() as patch:
+        patch.delattr(frames, "timeline")
+        assert opened(folder, 1).scan_again(None, tmp_path).equals(images)
+    write_clock(folder / "a.mp4", 6)
+    failures = {}
+    assert not list(read_each(opened(folder, 1).readers(images), time_shown, failures))
+    assert set(failures.values()) == {"the file changed during the run"}
+    assert len(opened(folder, 1).scan_again(None, tmp_path)) == 6
+
+
+def test_a_failing_store_is_not_taken_for_the_end_of_the_video(tmp_path):
+    class Failing(io.BytesIO):
+        def read(self, size):
+            if self.tell() > 2000 and size > 16:
+                raise Fault("The store does not answer.")
+            return super().read(min(size, 1000))
+
+    with pytest.raises(Fault):
+        video.timeline(Failing(write_clock(tmp_path / "a.mkv").read_bytes()))
+
+
+@pytest.mark.parametrize("every", ["-1", "nan", "often"])
+def test_a_bad_interval_is_refused(every):
+    with pytest.raises(covey.InputError, match="frames_every cannot be"):
+        validated({"source": "clips", "frames_every": every})
+
+
+def test_frames_are_clustered_beside_photos(home, encoder, tmp_path):
+    shots = [photo(color, seed) for color in ("red", "blue") for seed in range(8)]
+    folder = write_video(tmp_path / "clips/a.mp4", np.repeat(shots, RATE, 0)).parent
+    photo("blue", 100).save(folder / "b.png")
+    quick = {"encoder": encoder, "method": "kmeans", "retraining": "none"}
+
+    table = covey.run(folder, 2, frames_every=1, **quick).assignments
+
+    assert list(table["frame_seconds"].fillna(-1)) == [*range(16), -1]
+    assert list(table["cluster"] == table["cluster"][0]) == [True] * 8 + [False] * 9
+    cutouts._held.clear()
+    exported = covey.Curator("clips").export(tmp_path / "out").table["exported_as"]
+    assert [Image.open(tmp_path / "out" / name).size for name in exported] == [(48, 48)] * 17
