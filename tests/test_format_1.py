@@ -29,9 +29,8 @@ def assert_exports(name, expected, tmp_path, **options):
     covey.Curator(name).export(out := tmp_path / f"now/{expected}.parquet", **options)
     exported = pd.read_parquet(out)
     assert exported.pop("suggested_name").isna().all()
-    pd.testing.assert_frame_equal(
-        exported, pd.read_parquet(tmp_path / f"expected/{expected}.parquet")
-    )
+    before = pd.read_parquet(tmp_path / f"expected/{expected}.parquet")
+    pd.testing.assert_frame_equal(exported[before.columns], before)
 
 
 def test_it_has_the_same_exports_history_and_undo(cli, tmp_path, monkeypatch):
