@@ -107,6 +107,13 @@ CHECKS = (
     ),
     Check(
         "report",
+        "clusters_follow_no_column",
+        "No column of the source, such as the camera or the site, largely explains the clusters.",
+        lambda facts: facts["follows"],
+        "{follows}",
+    ),
+    Check(
+        "report",
         "pictures_are_present",
         "Every image chosen for the report could still be read from the source.",
         lambda facts: facts["missing_pictures"],

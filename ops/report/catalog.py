@@ -10,6 +10,7 @@ from covey.ops.curation.answers import Answers
 from covey.ops.curation.meanings import MEANINGS_FILE
 from covey.ops.curation.search import Index
 from covey.ops.report.atlas import Atlas
+from covey.ops.report.columns import Columns
 from covey.ops.report.novelty import Novelty
 
 
@@ -27,6 +28,7 @@ class Catalog:
         self.has_pictures = answers.encoder.spec.runtime != "given"
         self.has_words = MEANINGS_FILE in answers.output.files
         self.index = Index(answers)
+        self.columns = Columns(answers, self.table)
         self.is_readable = (self.table["status"] != "unreadable").to_numpy()
         self.is_copy = self.table["duplicate_of"].notna().to_numpy()
         self.is_repeat = self.is_copy | self.table["near_duplicate_of"].notna().to_numpy()

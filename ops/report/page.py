@@ -14,6 +14,7 @@ from covey.ops.images.previews import SIDE as PICTURE_SIDE
 from covey.ops.images.sources import open_source
 from covey.ops.report import sample
 from covey.ops.report.document import document
+from covey.ops.report.filters import filters_of_a_report
 from covey.ops.report.record import Json
 from covey.ops.report.thumbnails import SHEET_SIDE, contact_sheet, data_url, jpeg, thumbnails
 from covey.ops.report.views import Views
@@ -48,6 +49,7 @@ def write_report(answers: Answers, path: Path, previews_in: Path | None = None) 
     return {
         "pictures": len(pictures),
         "missing_pictures": len(wanted) - len(pictures),
+        "follows": views.catalog.columns.warning,
         "megabytes": round(path.stat().st_size / 1e6, 1),
     }
 
@@ -76,6 +78,7 @@ def _every_view(views: Views) -> Json:
     rows = (views.shown & catalog.is_readable).nonzero()[0]
     return {
         **{name: getattr(views, name)() for name in Views.WHOLE},
+        "filters": filters_of_a_report(views),
         **{f"cluster/{cluster}": views.cluster(cluster) for cluster in grouping.clusters},
         **{f"list/{name}": views.listing(name) for name in lists},
         **{f"image/{id_}": image for id_, image in views.images(rows.tolist()).items()},

@@ -52,6 +52,7 @@ class Views:
             "separation": answers.output.facts.get("separation"),
             "doubtful_below": DOUBTFUL_BELOW,
             "notices": record.notices(answers),
+            "columns": self.catalog.columns.overview(),
             "scores": record.scores(answers),
             "counts": {
                 **{name: len(rows) for name, rows in self.lists.items()},
@@ -87,13 +88,13 @@ class Views:
 
     def listing(self, group: str, start: int = 0, count: int | None = None) -> Json:
         """`group` is one of `lists`, a cluster's id, or `ID.N` for a cluster's Nth part."""
-        return self._page_of(self._rows(group), start, count)
+        return self.page_of(self._rows(group), start, count)
 
     def found(self, text: str, like: str, start: int, count: int) -> Json:
         """A listing of the best for some words, for the image with the id `like`, or for both."""
         index = self.catalog.index
         best = index.best(text, index.vector_of(like) if like else None, MOST_FOUND)
-        return self._page_of(self.catalog.rows_of(best.index.tolist()), start, count)
+        return self.page_of(self.catalog.rows_of(best.index.tolist()), start, count)
 
     def ids(self, group: str) -> list[str]:
         return self.catalog.table["image_id"].iloc[self._rows(group)].dropna().unique().tolist()
@@ -128,11 +129,12 @@ class Views:
         others = np.flatnonzero(self.shown & catalog.is_readable & ~catalog.is_copy)
         points = catalog.atlas.points[catalog.member[others]]
         details = {}
-        for row, image_id in zip(rows, ids, strict=True):
+        for row, image_id, facts in zip(rows, ids, catalog.columns.facts(rows), strict=True):
             member = catalog.member[row]
             nearest = others[np.argsort(-(points @ catalog.atlas.points[member]))[: NEIGHBORS + 1]]
             corrections = corrections_of(answers, image_id, self.grouping.cluster[row])
             details[image_id] = {
+                "columns": facts,
                 "neighbors": _files(nearest[catalog.member[nearest] != member][:NEIGHBORS]),
                 "versions": [[number, then.get(image_id)] for number, then in versions.items()],
                 "corrections": list(map(record.correction, corrections[-5:])),
@@ -181,7 +183,7 @@ class Views:
         text = f'{{"files":{described.to_json(orient="values")},"data":{data}}}'
         return text, files["image_id"][readable].tolist()
 
-    def _page_of(self, rows: np.ndarray, start: int, count: int | None) -> Json:
+    def page_of(self, rows: np.ndarray, start: int, count: int | None) -> Json:
         shown = rows[self.shown[rows]]
         return {"total": len(rows), "shown": len(shown), "files": _files(shown[start:][:count])}
 

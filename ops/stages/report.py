@@ -27,7 +27,7 @@ def show(store: Store, published: Snapshot, evaluation: Evaluation | None) -> Re
     return replace(report, news={"report": str(collection.report_path)})
 
 
-@stage(Report, version=4)
+@stage(Report, version=5)
 def draw(work: Work, published: Snapshot, evaluation: Evaluation | None) -> Facts:
     """The page finds the `evaluation` through the version."""
     answers = published.answers

@@ -23,6 +23,7 @@ const additions = {
   hiddenTabs: [],
   headerActions: [],
   aboveView: [],
+  belowFigures: [],
   selectionActions: [],
   viewerActions: [],
   viewerFacts: [],

@@ -21,6 +21,7 @@ async function showImage(file, from) {
       : ["Reason", "like nothing in the model"],
     file.copyOf && ["Copy of", file.copyOf],
     file.nearCopyOf && ["Near copy of", file.nearCopyOf],
+    ...details.columns.map((cells) => cells.map((text) => h("bdi", text))),
     ...added("viewerFacts", file),
     ["File hash", h("code", { title: file.id }, file.id.slice(0, 16))],
   ];

@@ -74,6 +74,7 @@ function summary(level, ...tools) {
         ),
     ),
     overview.notices.map((text) => h("p.notice", text)),
+    added("belowFigures"),
     changesLine(),
     h(".heading.levels", tabs("Level", level, levels), h(".actions", tools)),
   ];

@@ -10,13 +10,15 @@ import pandas as pd
 
 from covey.ops.curation.answers import Answers
 from covey.ops.errors import InputError
+from covey.ops.images.boxes import Boxes
 from covey.ops.images.decode import Unreadable, decode, square
 from covey.ops.images.entries import Reader, Source
 from covey.ops.images.sources import open_source
 from covey.ops.report.catalog import Catalog
+from covey.ops.report.scene import scene
 from covey.ops.report.thumbnails import jpeg
 
-SIDES = {"small": 192, "large": 1400}
+SIDES = {"small": 192, "large": 1400, "scene": 1400}
 MOST_EXPECTED = 4000
 READ_AHEAD_BYTES = 64 * 2**20
 
@@ -46,6 +48,11 @@ class Pictures:
 
     def _encoded(self, image_id: str, row: int, size: str) -> bytes | None:
         with contextlib.suppress(Unreadable, InputError):
+            if size == "scene":
+                if not isinstance(self._source, Boxes):
+                    return None
+                box = self._answers.images.iloc[[row]]
+                return jpeg(np.asarray(scene(self._source, box, SIDES[size])))
             if read := self._reader(image_id, row):
                 side = SIDES[size]
                 image = decode(read(), side)

@@ -13,6 +13,7 @@ from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Re
 from starlette.routing import Mount, Route
 
 from covey.ops.errors import Fault, InputError
+from covey.ops.report import filters
 from covey.ops.report.document import document
 from covey.ops.report.views import Views
 from covey.ops.store.collection import Collection
@@ -34,6 +35,10 @@ def application() -> Starlette:
         Route("/api/runs", recluster, methods=["POST"]),
         Route("/api/cluster/{cluster:int}", cluster),
         Route("/api/image/{image_id}", _view(Views.image)),
+        Route("/api/filters", _view(filters.filters)),
+        Route("/api/filters/counts", filter_counts),
+        Route("/api/ids/filtered", filtered_ids),
+        Route("/api/list/filtered", filtered),
         Route("/api/ids/{group}", _view(Views.ids)),
         Route("/api/searches", prepare_search, methods=["POST"]),
         Route("/api/list/found", found),
@@ -94,6 +99,19 @@ def listing(request: Request) -> Response:
 def found(request: Request) -> Response:
     text, like = (request.query_params.get(name, "") for name in ("text", "like"))
     return _answer(request, lambda views: views.found(text, like, *_span(request)))
+
+
+def filter_counts(request: Request) -> Response:
+    return _answer(request, lambda views: filters.counts(views, request.query_params))
+
+
+def filtered_ids(request: Request) -> Response:
+    return _answer(request, lambda views: filters.ids(views, request.query_params))
+
+
+def filtered(request: Request) -> Response:
+    choice = request.query_params
+    return _answer(request, lambda views: filters.listing(views, choice, *_span(request)))
 
 
 def prepare_search(request: Request) -> Response:

@@ -33,6 +33,13 @@ export interface Overview {
   has_pictures: boolean;
   counts: Record<string, number>;
   scores: { stage: string; acc: number; nmi: number; ari: number }[];
+  columns: {
+    /** The share of the clusters that each explains, the largest first. */
+    followed: [string, number][];
+    warning: string;
+    can_filter: boolean;
+    has_boxes: boolean;
+  };
   undo: string | null;
   clusters: Cluster[];
 }
@@ -51,6 +58,7 @@ export const additions: {
   hiddenTabs: (() => string | false)[];
   headerActions: (() => Content)[];
   aboveView: ((section: string) => Content)[];
+  belowFigures: (() => Content)[];
   selectionActions: ((images: string[]) => Content)[];
   viewerActions: ((file: ImageFile) => Content)[];
   viewerFacts: ((file: ImageFile) => [string, Content] | false)[];
