@@ -90,6 +90,14 @@ CHECKS = (
     ),
     Check(
         "candidate",
+        "words_tell_classes_apart",
+        "The encoder can tell the classes from their words, or people have answered.",
+        lambda facts: facts.get("words_say_little"),
+        "The encoder cannot tell these classes from their words, so do not rely on them yet. "
+        "Teach them with `covey ask` and `covey answer`, or in `covey ui`.",
+    ),
+    Check(
+        "candidate",
         "safe_to_publish",
         "The new clustering has not collapsed and is not clearly worse than the published one.",
         lambda facts: facts["held_back"],

@@ -32,10 +32,11 @@ from covey.ops.stages.handles import (
 
 @asset("json")
 def answers(step: Step) -> Snapshot:
-    """What people have said (names, moves, merges and splits), and the version published so far."""
+    """What people have said (answers, names, moves, merges and splits), and the version
+    published so far."""
     from covey.ops.stages.answers import read_answers
 
-    return read_answers(step.store)
+    return read_answers(step.store, step.run.settings.classes)
 
 
 @asset("parquet")

@@ -13,7 +13,10 @@ from mlflow.artifacts import download_artifacts
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 from mlflow.types.schema import AnyType
+from safetensors.numpy import load_file, save_file
 
+from covey.ops.curation.members import completed
+from covey.ops.teaching.lesson import Lesson
 from covey.ops.curation.answers import Answers
 from covey.ops.curation.model import MODEL_FILE, REFERENCES_FILE, PublishedModel
 from covey.ops.encoders.embedding import Encoder
@@ -26,12 +29,14 @@ from covey.ops.store.outputs import save_table
 
 PARTS_FILE = "parts.json"
 NAMES_FILE, SUGGESTED_FILE = "names.json", "suggested_names.json"
-MEMBERS_FILE = "members.parquet"
+MEMBERS_FILE, LESSON_FILE = "members.parquet", "lesson.safetensors"
+CORRECTED = ["cluster", "confidence", "is_decided", "is_excluded"]
 LIST_COLUMN: Any = 0  # Where MLflow puts the items of a plain list.
 OUTPUTS = {
     **dict.fromkeys(("path", "image_id", "status"), "string"),
     **{"cluster": "long", "cluster_name": "string", "confidence": "double"},
     **dict.fromkeys(("duplicate_of", "near_duplicate_of", "reason", "suggested_name"), "string"),
+    "decided_by": "string",
 }
 
 
@@ -117,16 +122,18 @@ def save_changes(folder: Path, answers: Answers, parts: dict[str, str]) -> None:
     """All that a model version holds itself: where its parts are, and what corrections changed."""
     model = PublishedModel.of(answers)
     stored = {
-        MEMBERS_FILE: answers.output.table("members"),
+        MEMBERS_FILE: completed(answers.output.table("members")),
         REFERENCES_FILE: answers.collection.output(answers.model_version, "assignments").table(
             "references"
         ),
     }
     folder.mkdir()
     for name, corrected in {MEMBERS_FILE: model.members, REFERENCES_FILE: model.references}.items():
-        columns = corrected.columns.intersection(["cluster", "confidence"])
+        columns = corrected.columns.intersection(CORRECTED)
         differs = (corrected[columns] != stored[name][columns]).any(axis=1).to_numpy()
         save_table(corrected[columns].reset_index(drop=True)[differs], folder / name)
+    if model.lesson:
+        save_file(model.lesson.arrays(), folder / LESSON_FILE)
     write_json(folder / NAMES_FILE, model.names)
     write_json(folder / SUGGESTED_FILE, model.suggested_names)
     write_json(folder / PARTS_FILE, parts)
@@ -143,19 +150,19 @@ def _load_pyfunc(path: str) -> Assigner:
     )
     if (ids := read_json(folder / PARTS_FILE)) is None:  # In format 1, a model holds all its files.
         return Assigner(
-            PublishedModel(Encoder(folder), folder / MODEL_FILE, references, members, names)
+            PublishedModel(Encoder(folder), folder / MODEL_FILE, references, completed(members), names)
         )
     fetched = {one: Path(download_artifacts(f"models:/{one}")) for one in set(ids.values())}
     encoder, model, tables = (fetched[ids[role]] for role in ("encoder", "model", "members"))
-    references = _changed(model / REFERENCES_FILE, references)
-    members = _changed(tables / MEMBERS_FILE, members)
+    references = _changed(pd.read_parquet(model / REFERENCES_FILE), references)
+    members = _changed(completed(pd.read_parquet(tables / MEMBERS_FILE)), members)
+    lesson = Lesson.from_arrays(load_file(file)) if (file := folder / LESSON_FILE).exists() else None
     return Assigner(
-        PublishedModel(Encoder(encoder), model / MODEL_FILE, references, members, names, suggested)
+        PublishedModel(Encoder(encoder), model / MODEL_FILE, references, members, names, suggested, lesson)
     )
 
 
-def _changed(path: Path, changes: pd.DataFrame) -> pd.DataFrame:
-    table = pd.read_parquet(path)
+def _changed(table: pd.DataFrame, changes: pd.DataFrame) -> pd.DataFrame:
     for name in changes:
         table.iloc[changes.index, table.columns.get_loc(name)] = changes[name].to_numpy()
     return table

@@ -13,7 +13,7 @@ def word_list(given: Any) -> list[str] | None:
     """Without blanks and repeats. Empty text stands for no list."""
     if given is None or given == "":
         return None
-    lines = _lines(Path(given).expanduser()) if isinstance(given, str | os.PathLike) else given
+    lines = lines_of(Path(given).expanduser()) if isinstance(given, str | os.PathLike) else given
     if not isinstance(lines, list | tuple) or not all(isinstance(line, str) for line in lines):
         raise ValueError("give a text file with a name on each line, or a list of names in quotes")
     words = list(dict.fromkeys(" ".join(line.split()) for line in lines if line.strip()))
@@ -24,7 +24,7 @@ def word_list(given: Any) -> list[str] | None:
     return words
 
 
-def _lines(path: Path) -> list[str]:
+def lines_of(path: Path) -> list[str]:
     if not path.is_file():
         raise ValueError("there is no such file; give a text file with a name on each line")
     try:

@@ -1,13 +1,19 @@
 """The assignments table: a version's answer for each image, with the corrections on top."""
 
 import os
-from functools import cached_property, lru_cache
+import threading
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from cachetools import LRUCache, cached
 
+from covey.ops.curation.classes import Classes
+from covey.ops.curation.members import as_found, completed, overlaid
+from covey.ops.curation.teacher import Teacher, Teaching, class_names, is_taught
 from covey.ops.curation.corrections import CorrectionLog
+from covey.ops.curation.log_entry import Correction
 from covey.ops.curation.held_vectors import HoldingEncoder
 from covey.ops.curation.meanings import Meanings, load_meanings, updated_meanings
 from covey.ops.curation.naming import own_vocabulary, suggest_names
@@ -23,15 +29,7 @@ from covey.ops.store.outputs import Output
 from covey.ops.store.versions import Version
 
 UNKNOWN_REASON = "like nothing in the model"
-# Each column's type, and its value for an image that has no cluster.
-MEMBER_COLUMNS = {
-    "cluster": ("int64", -1),
-    "confidence": ("float64", 0.0),
-    "coarser": ("int64", -1),
-    "finer": ("int64", -1),
-    "near_copy_of": ("str", None),
-    "reason": ("str", None),
-}
+NO_CLASS_REASON = "fits none of the classes"
 
 
 class Answers:
@@ -65,24 +63,55 @@ class Answers:
         return self.collection.output(self.version, "images").table()
 
     @cached_property
+    def found(self) -> pd.DataFrame:
+        """The members as clustered, merged, split and moved, with no class laid over them."""
+        stored, seen = self._published_members, self.version.corrections
+        clusters = self.log.apply(stored["found"], seen)
+        return as_found(stored, clusters, self.log.confidences(stored["found_confidence"], seen))
+
+    @cached_property
     def members(self) -> pd.DataFrame:
         """One row per distinct image, by id, with MEMBER_COLUMNS."""
-        members = self._published_members.copy(deep=False)
-        members["cluster"] = self.log.apply(members["cluster"], self.version.corrections)
-        members.loc[members["reason"].notna(), "cluster"] = -1
-        members["confidence"] = self.log.confidences(
-            members["confidence"], self.version.corrections
-        ).where(members["cluster"] >= 0, 0.0)
-        return members
+        if not self.is_taught:
+            return overlaid(self.found, self.decisions, None)
+        if len(self.log) == self.version.corrections:  # Then no vector need be read.
+            return self._published_members
+        return overlaid(self.found, self.decisions, self.teaching.verdicts)
+
+    @cached_property
+    def classes(self) -> Classes | None:
+        return Classes.of(self._model_output) if self.version.settings.classes else None
+
+    @property
+    def is_taught(self) -> bool:
+        return is_taught(self.classes, self.decisions)
+
+    @cached_property
+    def names(self) -> dict[int, str]:
+        return class_names(self.classes, self.decisions)
+
+    @property
+    @cached(LRUCache(1), lambda self: _identity(self._model_output), threading.Lock())
+    def teacher(self) -> Teacher:
+        return Teacher.of(self.encoder, self.classes, _stored_members(self._model_output))
+
+    @property
+    @cached(LRUCache(2), lambda self: (_identity(self.output), self.log.stamp), threading.Lock())
+    def teaching(self) -> Teaching:
+        """Kept, since the next edit and the next question start from it."""
+        return Teaching(self.teacher, self.found, self.decisions)
+
+    @cached_property
+    def _model_output(self) -> Output:
+        return self.collection.output(self.model_version, "assignments")
 
     @cached_property
     def _published_members(self) -> pd.DataFrame:
-        path = self.output.path / "members.parquet"
-        return _stored_members(self.output.path, file_stamp(os.fsencode(path)))
+        return _stored_members(self.output)
 
     @cached_property
     def readable_ids(self) -> pd.Index:
-        return self.members.index[self.members["reason"].isna()]
+        return self.found.index[self.found["reason"].isna()]
 
     @cached_property
     def meanings(self) -> Meanings:
@@ -93,7 +122,7 @@ class Answers:
 
     @cached_property
     def own_vocabulary(self) -> Vocabulary | None:
-        return own_vocabulary(self.collection.output(self.model_version, "assignments"))
+        return own_vocabulary(self._model_output)
 
     @cached_property
     def suggested_names(self) -> dict[int, str]:
@@ -102,9 +131,14 @@ class Answers:
     @cached_property
     def table(self) -> pd.DataFrame:
         return assignments_table(
-            *(self.images, self.members, self.decisions.names, self.suggested_names),
+            *(self.images, self.members, self.names, self.suggested_names),
             labelled=self.version.settings.labels is not None,
         )
+
+    @property
+    def redoable(self) -> Correction | None:
+        """Not from before this version, whose clusters may be others."""
+        return self.log.redoable(since=self.version.corrections)
 
     @property
     def cluster_ids(self) -> list[int]:
@@ -112,11 +146,12 @@ class Answers:
 
     def find_cluster(self, wanted: int | str) -> int:
         """By id, or else by name."""
-        by_id = {str(cluster): cluster for cluster in self.cluster_ids}
+        empty = self.names.keys() & ({*self.classes.names} if self.classes else set())
+        by_id = {str(cluster): cluster for cluster in sorted({*self.cluster_ids, *empty})}
         if str(wanted) in by_id:
             return by_id[str(wanted)]
         named = [
-            cluster for cluster in by_id.values() if self.decisions.names.get(cluster) == wanted
+            cluster for cluster in by_id.values() if self.names.get(cluster) == wanted
         ]
         if len(named) > 1:
             raise InputError(f"Clusters {named} are all named {wanted!r}. Give one of those ids.")
@@ -148,27 +183,18 @@ class Answers:
         return rows.iloc[0]
 
 
-@lru_cache(maxsize=2)
-def _stored_members(folder: Path, stamp: str | None) -> pd.DataFrame:
+def _identity(output: Output) -> tuple[Path, str | None]:
+    return output.path, file_stamp(os.fsencode(output.path / "members.parquet"))
+
+
+@cached(LRUCache(2), _identity, threading.Lock())
+def _stored_members(output: Output) -> pd.DataFrame:
     """Kept for the next edit: reading and hashing the ids would be most of its time."""
-    return Output.open(folder).table("members")
+    return completed(output.table("members"))
 
 
 def model_encoder(encoder: Output, classifier: Output) -> HoldingEncoder:
     return HoldingEncoder(classifier.path if SPEC_FILE in classifier.files else encoder.path)
-
-
-def members_table(placed: pd.DataFrame, failures: dict[str, str]) -> pd.DataFrame:
-    """`placed` is by image id. `failures` are images whose headers could be read, but no more."""
-    types = {name: kind for name, (kind, _) in MEMBER_COLUMNS.items()}
-    blanks = {name: blank for name, (_, blank) in MEMBER_COLUMNS.items()}
-    failed = pd.Series(failures, pd.Index(sorted(failures), dtype="str"), dtype="str")
-    parts = [
-        placed.assign(**{name: blank for name, blank in blanks.items() if name not in placed}),
-        pd.DataFrame({**blanks, "reason": failed}),
-    ]
-    table = pd.concat([part[list(types)].astype(types) for part in parts])
-    return table.rename_axis("image_id").sort_index()
 
 
 def assignments_table(
@@ -184,7 +210,9 @@ def assignments_table(
     member = members.reindex(images["image_id"]).reset_index(drop=True)
     reason = images["reason"].fillna(member["reason"])
     cluster = member["cluster"].where(reason.isna()).fillna(-1).astype("int64")
-    is_unknown = reason.isna() & (cluster < 0)
+    is_decided, is_excluded = (member[name].eq(True) for name in ("is_decided", "is_excluded"))
+    is_unknown = reason.isna() & (cluster < 0) & ~is_excluded
+    why_unknown = np.where(is_decided | (member["found"] >= 0), NO_CLASS_REASON, UNKNOWN_REASON)
     first_path = images.dropna(subset="image_id").drop_duplicates("image_id").set_index("image_id")
     is_copy = images["image_id"].duplicated() & reason.isna()
 
@@ -196,15 +224,16 @@ def assignments_table(
             "path": images["path"],
             "image_id": images["image_id"],
             "status": np.select(
-                [reason.notna(), is_unknown], ["unreadable", "unknown"], "clustered"
+                [reason.notna(), is_excluded, is_unknown], ["unreadable", "excluded", "unknown"], "clustered"
             ),
             "cluster": cluster,
             "cluster_name": cluster.map(names).astype("str"),
             "confidence": member["confidence"].where(cluster >= 0, 0.0),
             "duplicate_of": path_of(images["image_id"]).where(is_copy),
             "near_duplicate_of": path_of(member["near_copy_of"]),
-            "reason": reason.mask(is_unknown, UNKNOWN_REASON),
+            "reason": reason.mask(is_unknown, pd.Series(why_unknown, dtype="str")),
             "suggested_name": cluster.map(suggested_names).astype("str"),
+            "decided_by": np.where(is_decided, "person", "model"),
         }
     )
     table = table.join(images.filter(PLACE_COLUMNS))

@@ -1,28 +1,35 @@
 """Making corrections. Each is checked against today's answers, under the edit lock."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
 
+from covey.ops.curation.accuracy import check_of
 from covey.ops.curation.answers import Answers
+from covey.ops.curation.spelling import checked_name, clusters_for
 from covey.ops.curation.corrections import Correction
 from covey.ops.errors import InputError
 from covey.ops.store.collection import Collection
 
-MAX_NAME_LENGTH = 1000
 REMEMBERED = 200
+EXAMPLES = 50
 
 
 def rename(collection: Collection, cluster: int | str, text: str) -> Correction:
-    if len(text) > MAX_NAME_LENGTH:
-        raise InputError(f"A name may have up to {MAX_NAME_LENGTH} characters. Shorten it.")
-    name = text.encode("utf-8", "replace").decode()  # An argument need not be valid text.
+    name = checked_name(text)
     with _editing(collection) as answers:
         found = answers.find_cluster(cluster)
+        # Images that answers have taken from it must not come back for its having a name.
+        is_partial = answers.is_taught and found not in _classes(answers) and _has_lost(answers, found)
         return _record(
-            answers, kind="rename", cluster=found, name=name, staying=_some_of(answers, found)
+            answers,
+            kind="rename",
+            cluster=found,
+            name=name,
+            staying=_some_of(answers.found, found),
+            examples=_examples(_images_in(answers.members, found), found) if is_partial else {},
         )
 
 
@@ -31,53 +38,91 @@ def merge(collection: Collection, clusters: Iterable[int | str]) -> Correction:
         found = list(dict.fromkeys(map(answers.find_cluster, clusters)))
         if len(found) < 2:
             raise InputError("Merging needs two or more different clusters. Name them.")
-        current = answers.members["cluster"]
-        before = current[current.isin(found[1:])].to_dict()
+        current = answers.found["cluster"]
         return _record(
             answers,
             kind="merge",
             cluster=found[0],
             sources=found[1:],
-            before=before,
-            staying=_some_of(answers, found[0]),
+            before=current[current.isin(found[1:])].to_dict(),
+            staying=_some_of(answers.found, found[0]),
+            names={cluster: answers.names[cluster] for cluster in found if cluster in answers.names},
         )
 
 
 def split(collection: Collection, cluster: int | str) -> Correction:
     with _editing(collection) as answers:
         source = answers.find_cluster(cluster)
-        current = answers.members["cluster"]
-        leaving = _smaller_part(answers, current.index[current == source])
+        images = _images_in(answers.members, source)
+        leaving = _smaller_part(answers, images) if len(images) else images
         if leaving.empty:
             raise InputError(f"Cluster {source} is one picture, so it cannot be split.")
         (new,) = collection.new_cluster_ids(1, f"correction {len(answers.log)}")
-        before = dict.fromkeys(leaving, source)
+        examples = _examples(leaving, new) | _examples(images.difference(leaving), source)
         return _record(
             answers,
             kind="split",
             cluster=new,
             sources=[source],
-            before=before,
-            staying=_some_of(answers, source),
+            before=dict.fromkeys(leaving, source),
+            staying=_some_of(answers.found, source),
+            examples=examples if source in _classes(answers) else {},
         )
 
 
 def move(collection: Collection, image_ids: Iterable[str], to: int | str) -> Correction:
     with _editing(collection) as answers:
-        target, members = answers.find_cluster(to), answers.members
-        current = members["cluster"][members["reason"].isna()].reindex(list(set(image_ids)))
-        if current.empty or current.isna().any():
-            raise InputError(f"Only readable images of {collection.name} can be moved. Name some.")
+        target, ids = answers.find_cluster(to), _readable(answers, image_ids, "moved")
+        if target in _classes(answers):
+            return _record(
+                answers,
+                kind="move",
+                cluster=target,
+                before=answers.members["cluster"][ids].to_dict(),
+                answers=dict.fromkeys(ids, target),
+                names={target: answers.names[target]} if target in answers.names else {},
+            )
+        members = answers.found
+        current = members["cluster"][ids]
         left = members["cluster"].value_counts().sub(current.value_counts(), fill_value=0)
-        emptied = [int(cluster) for cluster in left.index[left == 0] if cluster != -1]
         return _record(
             answers,
             kind="move",
             cluster=target,
-            sources=emptied,
-            before=current.sort_index().to_dict(),
-            confidences=members["confidence"][current.index].to_dict(),
+            sources=[int(cluster) for cluster in left.index[left == 0] if cluster != -1],
+            before=current.to_dict(),
+            confidences=members["confidence"][ids].to_dict(),
         )
+
+
+def answer(collection: Collection, given: Mapping[str, str | None]) -> Correction:
+    """By image id, a class's name, or None for none of them. A new name makes a class."""
+    with _editing(collection) as answers:
+        ids = _readable(answers, given, "answered")
+        before = answers.members["cluster"][ids].to_dict()
+        clusters, names = clusters_for(answers, given, before)
+        check = check_of(answers, ids)
+        return _record(
+            answers, kind="answer", before=before, answers=clusters, names=names, check=check
+        )
+
+
+def exclude(collection: Collection, image_ids: Iterable[str]) -> Correction:
+    return _mark(collection, image_ids, "exclude")
+
+
+def include(collection: Collection, image_ids: Iterable[str]) -> Correction:
+    """Images that were excluded."""
+    return _mark(collection, image_ids, "include")
+
+
+def keep_apart(collection: Collection, one: int | str, other: int | str) -> Correction:
+    """The page stops asking whether they are the same."""
+    with _editing(collection) as answers:
+        first, second = map(answers.find_cluster, (one, other))
+        if first == second:
+            raise InputError("A cluster cannot differ from itself. Name two.")
+        return _record(answers, kind="apart", cluster=first, sources=[second])
 
 
 def undo(collection: Collection) -> Correction:
@@ -88,6 +133,20 @@ def undo(collection: Collection) -> Correction:
             raise InputError(f"{collection.name} has no correction to undo.")
         _record(answers, kind="undo", undoes=max(in_force))
         return in_force[max(in_force)]
+
+
+def redo(collection: Collection) -> Correction:
+    """Bring back what the last undo took back."""
+    with _editing(collection) as answers:
+        if (undone := answers.redoable) is None:
+            raise InputError(f"{collection.name} has no correction to redo.")
+        return _record(answers, **{**undone.model_dump(exclude={"created"}), "is_redone": True})
+
+
+def _mark(collection: Collection, image_ids: Iterable[str], kind: str) -> Correction:
+    with _editing(collection) as answers:
+        ids = _readable(answers, image_ids, f"{kind}d")
+        return _record(answers, kind=kind, before=answers.members["cluster"][ids].to_dict())
 
 
 @contextmanager
@@ -102,10 +161,40 @@ def _record(answers: Answers, **fields: object) -> Correction:
     return correction
 
 
-def _some_of(answers: Answers, cluster: int) -> list[str]:
-    """Enough members to know the cluster again. Ids are hashes, so the first are a fair sample."""
-    clusters = answers.members["cluster"]
-    return clusters.index[clusters == cluster][:REMEMBERED].tolist()
+def _readable(answers: Answers, image_ids: Iterable[str], done: str) -> pd.Index:
+    ids = pd.Index(sorted(set(image_ids)), dtype="str")
+    rows = answers.found.index.get_indexer(ids)
+    if ids.empty or (rows < 0).any() or answers.found["reason"].iloc[rows].notna().any():
+        raise InputError(
+            f"Only readable images of {answers.collection.name} can be {done}. Name some."
+        )
+    return ids
+
+
+def _classes(answers: Answers) -> set[int]:
+    """The clusters whose images follow from words and answers."""
+    lesson = answers.teaching.lesson if answers.is_taught else None
+    in_words = {*answers.classes.names} if answers.classes else set()
+    return in_words | set(lesson.said.clusters.tolist() if lesson else ())
+
+
+def _has_lost(answers: Answers, cluster: int) -> bool:
+    members = answers.members[~answers.members["is_decided"]]
+    return bool(((members["found"] == cluster) & (members["cluster"] != cluster)).any())
+
+
+def _images_in(members: pd.DataFrame, cluster: int) -> pd.Index:
+    """Ids are hashes, so the first are a fair sample."""
+    return members.index[members["cluster"] == cluster]
+
+
+def _some_of(members: pd.DataFrame, cluster: int) -> list[str]:
+    """Enough to know the cluster again."""
+    return _images_in(members, cluster)[:REMEMBERED].tolist()
+
+
+def _examples(ids: pd.Index, cluster: int) -> dict[str, int]:
+    return dict.fromkeys(ids[:EXAMPLES], cluster)
 
 
 def _smaller_part(answers: Answers, ids: pd.Index) -> pd.Index:

@@ -64,7 +64,7 @@ def corrections_of(answers: Answers, image_id: str, cluster: int) -> list[Correc
         entry
         for entry in answers.log.in_force().values()
         if image_id in entry.before
-        or (entry.kind != "move" and cluster in (entry.cluster, *entry.sources))
+        or (entry.kind in ("rename", "merge", "split") and cluster in (entry.cluster, *entry.sources))
     ]
 
 
@@ -73,6 +73,6 @@ def neighbors_of(answers: Answers, image_id: str | None) -> pd.DataFrame:
     similar = pd.DataFrame({"image_id": pd.Series(dtype="str"), "similarity": []})
     if image_id is not None:
         vectors = answers.encoder.stored(pd.Index([image_id])).vectors
-        similar = PublishedModel.of(answers).most_similar(vectors[0], NEIGHBORS_SHOWN + 1)
+        similar = PublishedModel.untaught(answers).most_similar(vectors[0], NEIGHBORS_SHOWN + 1)
     files = answers.table.drop_duplicates("image_id")[["image_id", "path", "cluster"]]
     return similar[similar["image_id"] != image_id].merge(files).head(NEIGHBORS_SHOWN)

@@ -14,7 +14,7 @@ def clusters_to_keep(answers: Answers, candidate: pd.Series, seen: int) -> pd.Se
     late = [entry for position, entry in answers.log.in_force().items() if position >= seen]
     if not late:
         return candidate[:0]
-    before = Answers(answers.collection, answers.version, seen).members["cluster"]
+    before = Answers(answers.collection, answers.version, seen).found["cluster"]
     before = before[before.index.isin(candidate.index[candidate >= 0])]
     differs = before != candidate[before.index]
     kept_share = (~differs).groupby(before).mean()

@@ -1,6 +1,6 @@
 """The published model: what places new images, for `covey assign`, the sensor and MLflow alike."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -18,7 +18,9 @@ from covey.ops.clustering.head import Head
 from covey.ops.clustering.neighborhood import CLOSE_NEIGHBORS, sample_with_each
 from covey.ops.clustering.search import nearest_neighbors, search
 from covey.ops.clustering.space import Centered, Space, unit
-from covey.ops.curation.answers import Answers, assignments_table, members_table
+from covey.ops.curation.answers import Answers, assignments_table
+from covey.ops.curation.members import members_table
+from covey.ops.teaching.lesson import Lesson
 from covey.ops.encoders.embedding import Encoder
 from covey.ops.errors import InputError
 from covey.ops.images.entries import Source, distinct
@@ -73,16 +75,26 @@ class PublishedModel:
     members: pd.DataFrame
     names: dict[int, str]
     suggested_names: dict[int, str] = field(default_factory=dict)
+    lesson: Lesson | None = None
 
     @classmethod
-    def of(cls, answers: Answers) -> PublishedModel:
+    def untaught(cls, answers: Answers) -> PublishedModel:
         version = answers.model_version
         output = answers.collection.output(version, "assignments")
         references = output.table("references")
         references["cluster"] = answers.log.apply(references["cluster"], version.corrections)
         model_file = output.file(MODEL_FILE)
-        names = answers.decisions.names, answers.suggested_names
-        return cls(answers.encoder, model_file, references, answers.members, *names)
+        return cls(answers.encoder, model_file, references, answers.found, answers.names)
+
+    @classmethod
+    def of(cls, answers: Answers) -> PublishedModel:
+        """With people's classes laid over it, as they see it."""
+        return replace(
+            cls.untaught(answers),
+            members=answers.members,
+            suggested_names=answers.suggested_names,
+            lesson=answers.teaching.lesson if answers.is_taught else None,
+        )
 
     @property
     def takes_vectors(self) -> bool:
@@ -138,6 +150,11 @@ class PublishedModel:
         """Rows of a members table for images that the model has not met."""
         blocks = range(0, len(ids), ROWS_AT_ONCE)
         placed = pd.concat([self._place(vectors[start:][:ROWS_AT_ONCE]) for start in blocks])
+        placed = placed.assign(found=placed["cluster"], found_confidence=placed["confidence"])
+        if self.lesson:
+            verdicts = self.lesson.verdicts(vectors, placed["found"].to_numpy())
+            clusters, confidences = verdicts.over(placed["confidence"].to_numpy())
+            placed = placed.assign(cluster=clusters, confidence=confidences * (clusters >= 0))
         return members_table(placed.set_axis(ids), {})
 
     def most_similar(self, vector: np.ndarray, count: int) -> pd.DataFrame:

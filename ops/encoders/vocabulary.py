@@ -33,14 +33,14 @@ class Vocabulary:
             return cls(json.loads(file.metadata()["words"]), file.get_tensor("codes"))
 
     @classmethod
-    def embedded(cls, words: Sequence[str], kept_in: Path) -> Vocabulary:
+    def embedded(cls, words: Sequence[str], kept_in: Path, phrase: str = PHRASE) -> Vocabulary:
         """Only words that the file lacks are embedded. It then holds these words and no others."""
         codes = {}
         with suppress(OSError, SafetensorError, ValueError):
             known = cls.load(kept_in)
             codes = dict(zip(known.words, known.codes, strict=True))
         if new := [word for word in words if word not in codes]:
-            codes |= zip(new, as_codes(_embed(new)), strict=True)
+            codes |= zip(new, as_codes(_embed(new, phrase)), strict=True)
         vocabulary = cls(list(words), np.stack([codes[word] for word in words]))
         with replacing(kept_in) as partial:
             vocabulary.save(partial)
@@ -71,12 +71,12 @@ def as_codes(vectors: np.ndarray) -> np.ndarray:
     return (127 * vectors / np.abs(vectors).max(axis=1, keepdims=True)).round().astype(np.int8)
 
 
-def _embed(words: list[str]) -> np.ndarray:
+def _embed(words: list[str], phrase: str) -> np.ndarray:
     from covey.ops.encoders.words import PHRASES_AT_ONCE, embed_phrases
 
     vectors = []
     with progress_bar("Reading words", len(words), "word") as bar:
         for some in itertools.batched(words, PHRASES_AT_ONCE, strict=False):
-            vectors.append(embed_phrases(list(map(PHRASE.format, some))))
+            vectors.append(embed_phrases(list(map(phrase.format, some))))
             bar.update(len(some))
     return np.concatenate(vectors)

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from covey.ops.curation.answers import model_encoder
+from covey.ops.curation.classes import Phrases, class_ids
 from covey.ops.curation.corrections import CorrectionLog
 from covey.ops.encoders.spec import SPEC_FILE
 from covey.ops.errors import Fault, InputError
@@ -23,8 +24,9 @@ from covey.ops.store.outputs import is_whole
 from covey.ops.store.versions import Version
 
 
-def read_answers(store: Store) -> Snapshot:
+def read_answers(store: Store, classes: Phrases | None) -> Snapshot:
     lost = _repair_published(store)
+    class_ids(store.collection, classes)  # Before any cluster, so that they count from 0.
     snapshot = Snapshot.now(store.collection)
     # Read now, so that a lost correction stops the run before its long work.
     in_force = len(snapshot.log.in_force())
@@ -67,6 +69,7 @@ def _assemble_again(store: Store, model: Version) -> None:
         *(images, encoder, embeddings, embeddings.failures(), Neighbors.of(collection, model)),
         *(classifier, CorrectionLog(collection, model.corrections).decisions(), model.corrections),
         *(model.settings.seed, model.settings.vocabulary),
+        *(model.settings.classes, class_ids(collection, model.settings.classes)),
     )
 
 

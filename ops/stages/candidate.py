@@ -1,6 +1,7 @@
 """A new clustering's answer for every source image, and whether it is safe to publish."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,11 @@ import pandas as pd
 from covey.ops.clustering.levels import coarser_level, finer_level
 from covey.ops.clustering.separation import separation
 from covey.ops.clustering.space import Centered
-from covey.ops.curation.answers import Answers, members_table, model_encoder
+from covey.ops.curation.answers import Answers, model_encoder
+from covey.ops.curation.classes import Classes, Phrases, class_ids
+from covey.ops.curation.members import members_table
+from covey.ops.curation.teacher import Teacher, Teaching, is_taught
+from covey.ops.joined import is_joined
 from covey.ops.curation.continuity import PreviousClusters, reason_to_hold_back
 from covey.ops.curation.corrections import CorrectionLog, Decisions
 from covey.ops.curation.meanings import measure_meanings
@@ -52,6 +57,7 @@ def propose(
         assemble,
         *(images, encoder, embeddings, embeddings.failures(), neighbors, classifier),
         *(decisions, seen, classifier.origin.settings["seed"], naming.vocabulary),
+        *(naming.classes, class_ids(store.collection, naming.classes)),
     )
     # What a person asked for with a setting is never held back.
     is_asked = retrain or not previous.was_made_with(classifier.origin.settings)
@@ -61,7 +67,7 @@ def propose(
     return replace(candidate, news={"held_back": held_back})
 
 
-@stage(Candidate, version=3)
+@stage(Candidate, version=4)
 def assemble(
     work: Work,
     images: Images,
@@ -74,6 +80,8 @@ def assemble(
     corrections: int,
     seed: int,
     words: list[str] | None,
+    phrases: Phrases | None,
+    ids_of_classes: list[int],
 ) -> Facts:
     """`decisions` are those of the first so many `corrections`, which the classifier knows."""
     neighborhood, ids = load_neighborhood(embeddings, neighbors)
@@ -108,12 +116,28 @@ def assemble(
     by_cluster, overall = separation(neighborhood, final.labels)
     clusters = pd.DataFrame({"cluster": final.cluster_ids, "separation": by_cluster.round(4)})
     save_table(clusters.sort_values("cluster", ignore_index=True), work.folder / "clusters.parquet")
-    meanings, vocabulary = measure_meanings(network, members["cluster"]), None
-    if meanings and words:
+    knows_words, vocabulary, classes = is_joined(centered.vectors), None, None
+    if knows_words and words:
         vocabulary = Vocabulary.embedded(words, kept_in=work.caches / VOCABULARY_FILE)
         vocabulary.save(work.folder / VOCABULARY_FILE)
-    facts = save_assignments(work.folder, images, members, decisions, meanings, vocabulary)
-    return {"separation": round(overall, 4), "corrections": corrections, **facts}
+    if phrases:
+        kept_in = work.caches / "phrases.safetensors" if knows_words else None
+        classes = Classes.embedded(phrases, ids_of_classes, kept_in)
+        classes.save(work.folder)
+    teacher = Teacher.of(network, classes, members)
+    meanings_of = partial(measure_meanings, network)
+    facts = save_assignments(
+        work.folder, images, Teaching(teacher, members, decisions), meanings_of, vocabulary
+    )
+    return {
+        # It says how clear covey's own clusters are, which nobody sees under classes.
+        "separation": None if is_taught(classes, decisions) else round(overall, 4),
+        "words_say_little": bool(
+            classes and not decisions.answers and not (teacher.words and teacher.words.are_telling)
+        ),
+        "corrections": corrections,
+        **facts,
+    }
 
 
 def _reason_to_hold_back(
@@ -128,7 +152,7 @@ def _reason_to_hold_back(
         previous.collection, previous.answers.model_version, classifier.facts["corrections"]
     )
     neighborhood, ids = load_neighborhood(embeddings, neighbors)
-    earlier = PreviousClusters.of(neighborhood, ids, model.members["cluster"], model.decisions)
+    earlier = PreviousClusters.of(neighborhood, ids, model.found["cluster"], model.decisions)
     return reason_to_hold_back(
         neighborhood, Labelling.load(classifier, neighborhood)[0].clusters, earlier
     )

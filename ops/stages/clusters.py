@@ -60,7 +60,7 @@ def partition(
 ) -> Facts:
     neighborhood, ids = load_neighborhood(embeddings, neighbors)
     found = _first_clusters(encoder, neighborhood, ids, settings)
-    before = previous.answers.members["cluster"] if previous.version else pd.Series(dtype="int64")
+    before = previous.answers.found["cluster"] if previous.version else pd.Series(dtype="int64")
     earlier = PreviousClusters.of(neighborhood, ids, before, previous.log.decisions())
     is_auto = settings.n_clusters == "auto"
     # With k given, a cluster whose images have all gone must be replaced.

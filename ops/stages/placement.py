@@ -3,6 +3,10 @@
 import shutil
 from dataclasses import replace
 
+import pandas as pd
+
+from covey.ops.curation.meanings import Meanings
+from covey.ops.curation.teacher import Teaching
 from covey.ops.curation.model import PublishedModel
 from covey.ops.stages.handles import Candidate, Images, Snapshot
 from covey.ops.stages.store import Store, Work, stage
@@ -21,22 +25,23 @@ def place_images(store: Store, previous: Snapshot, images: Images) -> Candidate:
     return replace(placed, news=news | {"placed_into": version.number})
 
 
-@stage(Candidate, version=2)
+@stage(Candidate, version=3)
 def place(work: Work, previous: Snapshot, images: Images) -> Facts:
     answers = previous.answers
-    known = answers.members[answers.members["reason"].isna()]
-    members, count = PublishedModel.of(answers).members_for(images.source, images.table(), known)
+    known = answers.found[answers.found["reason"].isna()]
+    members, count = PublishedModel.untaught(answers).members_for(images.source, images.table(), known)
     shutil.copyfile(answers.output.file("clusters.parquet"), work.folder / "clusters.parquet")
-    # Placed images are like their clusters, so these keep their meanings and names.
-    meanings = {
-        cluster: answers.meanings[cluster]
-        for cluster in set(members["cluster"]) & answers.meanings.keys()
-    }
+
+    def meanings_of(clusters: pd.Series) -> Meanings:
+        """Placed images are like their clusters, so these keep their meanings and names."""
+        return {one: answers.meanings[one] for one in set(clusters) & answers.meanings.keys()}
+
+    teaching = Teaching(answers.teacher, members, answers.decisions)
     return {
         "separation": answers.output.facts.get("separation"),
         "placed": count,
         "corrections": len(answers.log),
         **save_assignments(
-            work.folder, images, members, answers.decisions, meanings, answers.own_vocabulary
+            work.folder, images, teaching, meanings_of, answers.own_vocabulary
         ),
     }

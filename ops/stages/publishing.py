@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -13,7 +14,10 @@ from covey.ops.curation.matching import Changes
 from covey.ops.curation.meanings import load_meanings, updated_meanings
 from covey.ops.curation.model import REFERENCES_FILE
 from covey.ops.curation.naming import own_vocabulary
-from covey.ops.errors import InputError
+from covey.ops.errors import Fault, InputError
+from covey.ops.curation.classes import Classes
+from covey.ops.curation.members import completed
+from covey.ops.curation.teacher import Teacher, Teaching
 from covey.ops.settings import Settings, SourceSettings
 from covey.ops.stages.handles import Candidate, Classifier, Images, Network, Snapshot
 from covey.ops.stages.store import Store, Work, stage
@@ -66,7 +70,7 @@ def _publish(store: Store, candidate: Candidate, stages: dict[str, str], **field
         if version:
             answers = Answers(collection, version)
             after = answers.log.apply(candidate.table("members")["cluster"], seen)
-            changes = Changes.between(answers.members["cluster"], after)
+            changes = Changes.between(_as_shown(answers), after)
             fields |= {
                 "previous": version.number,
                 "changes": asdict(changes),
@@ -89,9 +93,17 @@ def _publish(store: Store, candidate: Candidate, stages: dict[str, str], **field
     return replace(now, news=news)
 
 
+def _as_shown(answers: Answers) -> pd.Series:
+    """Each image's cluster. If the old encoder's vectors were deleted, as it was published."""
+    try:
+        return answers.members["cluster"]
+    except Fault:
+        return answers.output.table("members")["cluster"]
+
+
 def _with_late_corrections(store: Store, candidate: Candidate, answers: Answers) -> Candidate:
     seen = candidate.facts["corrections"]
-    kept = clusters_to_keep(answers, candidate.table("members")["cluster"], seen)
+    kept = clusters_to_keep(answers, completed(candidate.table("members"))["found"], seen)
     if kept.empty:
         return candidate
     collection, stages = store.collection, candidate.origin.stages
@@ -104,7 +116,7 @@ def _with_late_corrections(store: Store, candidate: Candidate, answers: Answers)
     )
 
 
-@stage(Candidate, version=1)
+@stage(Candidate, version=2)
 def keep_clusters(
     work: Work,
     images: Images,
@@ -116,22 +128,19 @@ def keep_clusters(
 ) -> Facts:
     """The candidate, with some images where they were. Its model sends their like there too."""
 
-    def overlaid(table: pd.DataFrame) -> pd.DataFrame:
-        clusters = pd.Series(kept).reindex(table.index).fillna(table["cluster"])
-        return table.assign(cluster=clusters.astype("int64"))
+    def with_kept(table: pd.DataFrame, column: str) -> pd.DataFrame:
+        clusters = pd.Series(kept).reindex(table.index).fillna(table[column])
+        return table.assign(**{column: clusters.astype("int64")})
 
     for name in candidate.files:
         shutil.copyfile(candidate.file(name), work.folder / name)
-    save_table(overlaid(candidate.table("references")), work.folder / REFERENCES_FILE)
-    members = overlaid(before := candidate.table("members"))
-    meanings = updated_meanings(
-        load_meanings(candidate),
-        model_encoder(encoder, classifier),
-        before["cluster"],
-        members["cluster"],
-    )
+    save_table(with_kept(candidate.table("references"), "cluster"), work.folder / REFERENCES_FILE)
+    network, before = model_encoder(encoder, classifier), completed(candidate.table("members"))
+    teacher = Teacher.of(network, Classes.of(candidate), before)
+    teaching = Teaching(teacher, with_kept(before, "found"), decisions)
+    meanings_of = partial(updated_meanings, load_meanings(candidate), network, before["cluster"])
     return candidate.facts | save_assignments(
-        work.folder, images, members, decisions, meanings, own_vocabulary(candidate)
+        work.folder, images, teaching, meanings_of, own_vocabulary(candidate)
     )
 
 

@@ -39,6 +39,7 @@ class State(BaseModel, extra="forbid"):
     last_ids: dict[str, Any] = {}
     corrections: int = 0  # So that the loss of the log's last entry shows.
     schedule_from: str | None = None
+    class_ids: dict[str, int] = {}  # Of every class in words that it has had.
 
 
 class Collection:

@@ -1,0 +1,59 @@
+"""`covey ask`: the images whose answers would help most, or a fair sample."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from covey.ops.curation.accuracy import draw, drawn
+from covey.ops.curation.answers import Answers
+from covey.ops.errors import InputError
+from covey.ops.teaching.asking import most_helpful
+
+MOST_QUESTIONS = 10_000
+
+
+def ask(
+    answers: Answers, n: int, *, random: bool = False, skip: Iterable[str] = ()
+) -> pd.DataFrame:
+    """Fewer than `n` if nobody need answer so many."""
+    if not 1 <= n <= MOST_QUESTIONS:
+        raise InputError(f"Cannot ask {n} questions. Give -n from 1 to {MOST_QUESTIONS:,}.")
+    members = answers.members[answers.members["reason"].isna().to_numpy()]
+    is_open = ~members["is_decided"].to_numpy() & ~_mask(members.index, skip)
+    if random:
+        ids = draw(answers, members.index[is_open], n)
+    else:
+        # An image that is picked for being hard would spoil a fair sample that it is in.
+        is_last = members["near_copy_of"].notna() | _mask(members.index, drawn(answers.collection))
+        first = _most_helpful(answers, is_open & ~is_last.to_numpy(), n)
+        ids = members.index[np.r_[first, np.flatnonzero(is_open & is_last)][:n]]
+    files = answers.images[answers.images["image_id"].isin(ids)].drop_duplicates("image_id")
+    table = files.set_index("image_id").loc[ids].rename_axis("image_id").reset_index()
+    guesses = members["cluster"][ids].map(answers.names).to_numpy()
+    return table[["path", "image_id"]].assign(guess=guesses, answer=None).astype("str")
+
+
+def _most_helpful(answers: Answers, is_open: np.ndarray, count: int) -> np.ndarray:
+    teaching = answers.teaching
+    teacher, embedded, (ids, vectors) = teaching.teacher, teaching.embedded, teaching.examples
+    found, lesson = teaching.found_of(embedded.ids), teaching.lesson
+    known = [*teaching.found_of(ids), *answers.decisions.named_as_found]
+    return most_helpful(
+        teacher.sample,
+        embedded.ids.get_indexer(teacher.sampled.ids),
+        embedded.vectors,
+        vectors,
+        is_open,
+        # Without words, a cluster that nobody has looked at may hold a class that has no name yet.
+        unseen=np.where(np.isin(found, known) | bool(teacher.words), -1, found),
+        margins=teaching.verdicts.margins if teaching.verdicts and len(ids) else None,
+        classes=len(lesson.said.ids) - 1 if lesson else 0,
+        count=count,
+    )
+
+
+def _mask(ids: pd.Index, some: Iterable[str]) -> np.ndarray:
+    mask, rows = np.zeros(len(ids), bool), ids.get_indexer(list(some))
+    mask[rows[rows >= 0]] = True
+    return mask

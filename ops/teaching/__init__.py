@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: classes from words and answers, and what to ask next."""

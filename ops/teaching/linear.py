@@ -1,0 +1,103 @@
+"""Ridge regression on vectors. All that is taught is linear, so one product shows its effect."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.linalg
+
+from covey.ops.clustering.space import FLAT_DIMENSIONS
+from covey.ops.joined import LOOK, MEANING, is_joined
+
+MEANING_SHARE = 2 / 3  # Of the variance. The look has the rest.
+CONSTANT = 0.3  # One more feature, the same for all, which lets a class be commoner than another.
+SMOOTHING = 1 / 300  # The ridge for each image of a sample.
+
+
+@dataclass(frozen=True)
+class Features:
+    """Directions, centered on a collection, with a mean squared length of 1."""
+
+    mean: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def around(cls, vectors: np.ndarray) -> Features:
+        directions = vectors / _lengths(vectors)
+        variances, scale = directions.var(axis=0), np.empty(vectors.shape[1], np.float32)
+        views = [(LOOK, 1 - MEANING_SHARE), (MEANING, MEANING_SHARE)]
+        for view, share in views if is_joined(vectors) else [(slice(None), 1)]:
+            scale[view] = np.sqrt(share / max(variances[view].sum(), 1e-8))
+        return cls(directions.mean(axis=0), scale)
+
+    def of(self, vectors: np.ndarray) -> np.ndarray:
+        centered = (vectors / _lengths(vectors) - self.mean) * self.scale
+        return np.c_[centered, np.full(len(vectors), CONSTANT, np.float32)]
+
+    def times(self, vectors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """`of(vectors) @ weights`, without a copy of the vectors."""
+        scaled = weights[:-1] * self.scale[:, None]
+        return vectors @ scaled / _lengths(vectors) + (CONSTANT * weights[-1] - self.mean @ scaled)
+
+    def weights_for(self, directions: np.ndarray) -> np.ndarray:
+        """Those that give a vector's cosine to each column of `directions`."""
+        return np.r_[directions / self.scale[:, None], [self.mean @ directions / CONSTANT]]
+
+
+class Ridge:
+    """Factored once, by rows or by columns, whichever are fewer."""
+
+    def __init__(self, features: np.ndarray, strength: float) -> None:
+        self.features, self.strength = features, strength
+        self._by_rows = len(features) < features.shape[1]
+        gram = features @ features.T if self._by_rows else features.T @ features
+        gram[np.diag_indices_from(gram)] += strength
+        self._factor = scipy.linalg.cho_factor(gram, overwrite_a=True, check_finite=False)
+
+    def weights(self, targets: np.ndarray) -> np.ndarray:
+        if self._by_rows:
+            return self.features.T @ self._solve(targets)
+        return self._solve(self.features.T @ targets)
+
+    def surprise(self, targets: np.ndarray) -> np.ndarray:
+        """The inverse of the rows' covariance, times `targets`."""
+        return (targets - self.features @ self.weights(targets)) / self.strength
+
+    def _solve(self, values: np.ndarray) -> np.ndarray:
+        return scipy.linalg.cho_solve(self._factor, values.astype(np.float32), check_finite=False)
+
+
+class Sample:
+    """Some of a collection's images, which stand for all that nobody has answered."""
+
+    def __init__(self, vectors: np.ndarray) -> None:
+        self.vectors, self.features = vectors, Features.around(vectors)
+        self.rows = self.features.of(vectors)
+
+    def spread(self, shares: np.ndarray, levelling: float) -> np.ndarray:
+        """Weights that give each image the classes of those like it. `shares` has a row for each.
+
+        With a `levelling` of 1, a small class pulls as hard as a large one.
+        """
+        sizes = shares.mean(axis=0) * np.count_nonzero(shares.any(axis=0))
+        return self._ridge.weights(shares / (sizes + 0.01) ** levelling)
+
+    @cached_property
+    def likeness(self) -> np.ndarray:
+        return likeness(self.rows, self.rows)
+
+    @cached_property
+    def _ridge(self) -> Ridge:
+        return Ridge(self.rows, SMOOTHING * len(self.rows))
+
+
+def likeness(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Of features: 1 for the same direction, and about 0.15 for unrelated ones."""
+    first, second = (some / np.linalg.norm(some, axis=1, keepdims=True) for some in (rows, others))
+    return np.exp(2 * (first @ second.T - 1))
+
+
+def _lengths(vectors: np.ndarray) -> np.ndarray | float:
+    if vectors.shape[1] <= FLAT_DIMENSIONS:  # With so few values, direction alone says too little.
+        return 1.0
+    return np.sqrt(np.vecdot(vectors, vectors))[:, None].clip(1e-30)

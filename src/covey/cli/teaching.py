@@ -1,0 +1,71 @@
+"""`covey ask`, `covey answer` and `covey accuracy`."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from covey.cli.printing import print_table, say, warn
+from covey.curator import Curator
+from covey.ops.curation.accuracy import latest_check
+from covey.ops.curation.answer_files import answers_by_image, read_answers
+from covey.ops.curation.answers import Answers
+from covey.ops.curation.spelling import loosely
+from covey.ops.errors import InputError
+from covey.ops.export.earlier import require_earlier_table
+from covey.ops.export.tables import table_target, write_table
+from covey.ops.wording import counted, counts
+
+QUESTION_COLUMNS = ["path", "image_id", "guess", "answer"]
+
+
+def ask_command(name: str, out: str, n: int | None = None, random: bool = False) -> None:
+    curator = Curator(name)
+    target = table_target(out, curator.settings.source)
+    _require_no_lost_answers(Answers(curator.collection), target)
+    questions = curator.ask(n, random=random)
+    write_table(questions, target)
+    say(f"Wrote {counted(len(questions), 'question')} to {target}")
+    rows = "every row, also where the guess is right," if random else "the answers,"
+    say(f"Fill in {rows} then run: covey answer {name} {out}")
+
+
+def answer_command(name: str, file: str) -> None:
+    curator = Curator(name)
+    known = set(Answers(curator.collection).names.values())
+    correction = curator.answer(file)
+    say(f"Took {counted(len(correction.answers), 'answer')}. Now {counts(curator.assignments)}.")
+    if new := [name for name in correction.names.values() if name not in known]:
+        say(f"New classes: {', '.join(new)}")
+
+
+def accuracy_command(name: str, out: str | None = None) -> None:
+    curator = Curator(name)
+    table = curator.accuracy()
+    if out is not None:
+        require_earlier_table(target := table_target(out, curator.settings.source))
+        write_table(table, target)
+    rows = [
+        [title, f"{estimate:.1%}", f"{low:.1%} to {high:.1%}", count]
+        for title, estimate, low, high, count in table.fillna({"class": "(all)"}).to_numpy()
+    ]
+    print_table([["CLASS", "RIGHT", "95% INTERVAL", "ANSWERS"], *rows])
+    answers = Answers(curator.collection)
+    entry, check = latest_check(answers)[0]
+    if check.model != answers.version.model or entry is not [*answers.log.in_force().values()][-1]:
+        warn("The collection has changed since this sample. Draw another to measure it as it is.")
+
+
+def _require_no_lost_answers(answers: Answers, target: Path) -> None:
+    """A file of questions may be replaced once covey has every answer that is written in it."""
+    table = None
+    with suppress(InputError):
+        table = read_answers(target)
+    if table is None or list(table) != QUESTION_COLUMNS:
+        return require_earlier_table(target)
+    taken = answers.decisions.answers
+    for image, name in answers_by_image(answers, table, target.parent).items():
+        if image not in taken or loosely(answers.names.get(taken[image], "")) != loosely(name or ""):
+            raise InputError(
+                f"{target} holds answers that covey has not taken. "
+                f"Run `covey answer {answers.collection.name}` on it, or give --out another file."
+            )
+    return None
