@@ -15,9 +15,8 @@ from mlflow.types import ColSpec, Schema
 from mlflow.types.schema import AnyType
 from safetensors.numpy import load_file, save_file
 
-from covey.ops.curation.members import completed
-from covey.ops.teaching.lesson import Lesson
 from covey.ops.curation.answers import Answers
+from covey.ops.curation.members import completed
 from covey.ops.curation.model import MODEL_FILE, REFERENCES_FILE, PublishedModel
 from covey.ops.encoders.embedding import Encoder
 from covey.ops.encoders.spec import encoder_files
@@ -26,6 +25,7 @@ from covey.ops.images.given import GivenImages, GivenVectors
 from covey.ops.images.sources import open_source
 from covey.ops.store.files import read_json, write_json
 from covey.ops.store.outputs import save_table
+from covey.ops.teaching.lesson import Lesson
 
 PARTS_FILE = "parts.json"
 NAMES_FILE, SUGGESTED_FILE = "names.json", "suggested_names.json"
@@ -150,15 +150,21 @@ def _load_pyfunc(path: str) -> Assigner:
     )
     if (ids := read_json(folder / PARTS_FILE)) is None:  # In format 1, a model holds all its files.
         return Assigner(
-            PublishedModel(Encoder(folder), folder / MODEL_FILE, references, completed(members), names)
+            PublishedModel(
+                Encoder(folder), folder / MODEL_FILE, references, completed(members), names
+            )
         )
     fetched = {one: Path(download_artifacts(f"models:/{one}")) for one in set(ids.values())}
     encoder, model, tables = (fetched[ids[role]] for role in ("encoder", "model", "members"))
     references = _changed(pd.read_parquet(model / REFERENCES_FILE), references)
     members = _changed(completed(pd.read_parquet(tables / MEMBERS_FILE)), members)
-    lesson = Lesson.from_arrays(load_file(file)) if (file := folder / LESSON_FILE).exists() else None
+    lesson = (
+        Lesson.from_arrays(load_file(file)) if (file := folder / LESSON_FILE).exists() else None
+    )
     return Assigner(
-        PublishedModel(Encoder(encoder), model / MODEL_FILE, references, members, names, suggested, lesson)
+        PublishedModel(
+            Encoder(encoder), model / MODEL_FILE, references, members, names, suggested, lesson
+        )
     )
 
 

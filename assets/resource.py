@@ -28,7 +28,8 @@ def _config_field(info: FieldInfo) -> tuple[Any, Any]:
     if get_origin(info.annotation) is Literal:
         kind: Any = str
         description += f" One of: {', '.join(kinds)}."
-    elif len(kinds) == 2:  # A number or auto, or the options of methods.
+    elif len(kinds) == 2 or get_origin(next(iter(kinds), None)) is dict:
+        # A number or auto, the options of methods, or classes in any of their forms.
         kind = Any
     else:
         kind = kinds[0] if kinds else info.annotation

@@ -51,21 +51,22 @@ def _from_text(given: str | os.PathLike[str]) -> Any:
     is_structured = isinstance(node, yaml.MappingNode) or (
         is_yaml and isinstance(node, yaml.SequenceNode)
     )
-    return _value(node) if is_structured else lines
+    return as_written(node) if is_structured else lines
 
 
-def _value(node: Any, depth: int = 0) -> Any:
+def as_written(node: Any, depth: int = 0) -> Any:
+    """A YAML node's text, in lists and one mapping."""
     if isinstance(node, yaml.ScalarNode):
         return node.value
     if isinstance(node, yaml.SequenceNode) and depth < 2:
-        return [_value(item, depth + 1) for item in node.value]
+        return [as_written(item, depth + 1) for item in node.value]
     if depth or not all(isinstance(key, yaml.ScalarNode) for key, _ in node.value):
         raise ValueError(HOW)
     mapping = {}
     for key, value in node.value:
         if key.value in mapping:
             raise ValueError(f"{key.value} is given again on line {key.start_mark.line + 1}")
-        mapping[key.value] = _value(value, depth + 1)
+        mapping[key.value] = as_written(value, depth + 1)
     return mapping
 
 

@@ -1,11 +1,13 @@
 """Settings from a YAML or JSON file."""
 
 import codecs
+import os
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from covey.ops.class_list import as_written
 from covey.ops.errors import InputError, first_line
 from covey.ops.settings import refuse_unknown
 
@@ -14,14 +16,14 @@ TEXT_TAG = "tag:yaml.org,2002:str"
 NOT_TEXT_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("int", "float", "timestamp")}
 # YAML would make 202401 of the folder 2024_01, and 7 of 007.
 NAMING = ("source", "labels", "boxes")
-FILES = ("source", "boxes", "vocabulary")
+FILES = ("source", "boxes", "vocabulary", "classes")
 
 
 class _Loader(yaml.SafeLoader):
     """Forgives how a key is spelled, but not a second one: YAML would silently keep the last."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
+        seen, classes = set(), {}
         for key, value in node.value:
             if isinstance(key, yaml.ScalarNode) and key.tag != MERGE_TAG:
                 if (name := _setting_name(key.value)) in seen:
@@ -29,12 +31,14 @@ class _Loader(yaml.SafeLoader):
                 seen.add(name)
                 if name in NAMING and value.tag in NOT_TEXT_TAGS:
                     value.tag = TEXT_TAG
+                if name == "classes" and not isinstance(value, yaml.ScalarNode):
+                    classes[name], value.value = as_written(value), []  # Its keys are no settings.
         values = super().construct_mapping(node, deep)
-        return {_setting_name(str(key)): value for key, value in values.items()}
+        return {_setting_name(str(key)): value for key, value in values.items()} | classes
 
 
 def read_config(path: str | Path) -> dict[str, Any]:
-    """A relative source or vocabulary starts at the file's folder."""
+    """A relative path starts at the file's folder."""
     try:
         contents = Path(path).read_bytes().removeprefix(codecs.BOM_UTF8)
         is_json = contents.lstrip().startswith(b"{")  # Which YAML reads, unless tabs indent it.
@@ -48,7 +52,7 @@ def read_config(path: str | Path) -> dict[str, Any]:
     refuse_unknown(values)
     for name in FILES:
         given = values.get(name)
-        if given and isinstance(given, str) and (beside := Path(path).parent / given).exists():
+        if given and isinstance(given, str) and os.path.exists(beside := Path(path).parent / given):
             values[name] = str(beside)
     return values
 

@@ -20,6 +20,7 @@ from pydantic import (
     model_validator,
 )
 
+from covey.ops.class_list import class_list
 from covey.ops.errors import InputError
 from covey.ops.tuning import TUNINGS, Decay, Optimizer
 from covey.ops.word_list import word_list
@@ -260,6 +261,9 @@ class RetrainingSettings(NetworkSettings, frozen=True):
 class NamingSettings(Group, frozen=True):
     vocabulary: Annotated[list[str] | None, BeforeValidator(word_list)] = Field(
         None, description="The names to suggest for clusters, in place of the built-in ones."
+    )
+    classes: Annotated[dict[str, list[str]] | None, BeforeValidator(class_list)] = Field(
+        None, description="The classes to sort into: names, each with any phrases, or a file."
     )
 
     def in_effect(self) -> dict[str, Any]:

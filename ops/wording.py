@@ -15,5 +15,9 @@ def counts(table: pd.DataFrame) -> str:
     status = table["status"].value_counts()
     clusters = table["cluster"][table["cluster"] >= 0].nunique()
     parts = [f"{counted(status.get('clustered', 0), 'image')} in {counted(clusters, 'cluster')}"]
-    parts += [f"{status[kind]:,} {kind}" for kind in ("unknown", "excluded", "unreadable") if kind in status]
+    parts += [
+        f"{status[kind]:,} {kind}"
+        for kind in ("unknown", "excluded", "unreadable")
+        if kind in status
+    ]
     return ", ".join(parts)

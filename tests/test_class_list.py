@@ -19,7 +19,11 @@ def test_names(given):
     [
         ("a.txt", "\ufeffcat, tabby\r\n\r\n007\r\n", {"cat, tabby": [], "007": []}),
         ("a.txt", "cat", {"cat": []}),
-        ("a,b.yaml", "no: a dent\n007:\n- x\n- y\nOk:\n", {"no": ["a dent"], "007": ["x", "y"], "Ok": []}),
+        (
+            "a,b.yaml",
+            "no: a dent\n007:\n- x\n- y\nOk:\n",
+            {"no": ["a dent"], "007": ["x", "y"], "Ok": []},
+        ),
         ("a.yml", "- on\n- off\n", {"on": [], "off": []}),
         ("a.json", '{\n\t"a": ["x"]\n}', {"a": ["x"]}),
     ],

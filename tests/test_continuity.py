@@ -14,7 +14,7 @@ import covey
 from covey.assets.mlflow_client import connect
 from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.curation.continuity import PreviousClusters, reason_to_hold_back
-from covey.ops.curation.corrections import Decisions
+from covey.ops.curation.decisions import Decisions
 from covey.ops.curation.matching import Changes, inherited_ids
 from covey.ops.images import arrivals
 from covey.ops.store.collection import Collection

@@ -6,7 +6,7 @@ import pytest
 from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.clustering.retraining import idleness, rejection
 from covey.ops.curation.continuity import PreviousClusters, reason_to_hold_back
-from covey.ops.curation.corrections import Decisions
+from covey.ops.curation.decisions import Decisions
 from covey.ops.curation.matching import inherited_ids
 from tests.samples import groups
 

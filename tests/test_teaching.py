@@ -110,7 +110,9 @@ def test_answers_outlast_another_encoder(home, encoder, tmp_path):
 
 
 def test_words_sort_and_answers_outweigh_them(things, cli, tmp_path):
-    (file := tmp_path / "classes.yaml").write_text("Zebra: [a zebra]\nno: a tractor\npizza:\nwhale:")
+    (file := tmp_path / "classes.yaml").write_text(
+        "Zebra: [a zebra]\nno: a tractor\npizza:\nwhale:"
+    )
     cli("run", "--name", "things", "--classes", file)
     in_words = {"zebra": "Zebra", "tractor": "no", "pizza": "pizza"}
     assert {word: shown(things)[word] for word in in_words} == in_words

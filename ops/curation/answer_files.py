@@ -25,9 +25,15 @@ def read_answers(file: Path) -> pd.DataFrame:
         try:
             names = pq.read_schema(file).names  # Others may be large, so they come empty.
             wanted = [name for name in names if loosely(name) in COLUMNS]
-            return pq.read_table(file, columns=wanted).to_pandas(ignore_metadata=True).reindex(columns=names)
+            return (
+                pq.read_table(file, columns=wanted)
+                .to_pandas(ignore_metadata=True)
+                .reindex(columns=names)
+            )
         except (OSError, pa.ArrowException) as error:
-            raise InputError(f"Cannot read {file} ({first_line(error)}). Write it again.") from error
+            raise InputError(
+                f"Cannot read {file} ({first_line(error)}). Write it again."
+            ) from error
     listed = CsvList(file)
     records = [dict(zip(listed.columns, cells, strict=False)) for cells in listed.rows]
     table = pd.DataFrame(records, columns=list(dict.fromkeys(listed.columns)), dtype="str")
@@ -53,7 +59,9 @@ def answers_by_image(answers: Answers, table: pd.DataFrame, folder: Path) -> dic
         image = next(filter(None, map(ids_by_name.get, keys)), None)
         image = image or answers.row_of(path or image_id)["image_id"]
         name = None if loosely(text) == NONE_OF_THESE and NONE_OF_THESE not in names else text
-        if image in readable and loosely(given.setdefault(image, name) or "") != loosely(name or ""):
+        if image in readable and loosely(given.setdefault(image, name) or "") != loosely(
+            name or ""
+        ):
             raise InputError(
                 f"{path!r} is answered {text!r}, and it or a copy of it is also answered "
                 f"{given[image] or NONE_OF_THESE!r}. Keep one."
@@ -68,7 +76,10 @@ def _real_paths(path: str, folder: Path) -> list[bytes]:
 def _ids_by_name(answers: Answers) -> dict[str | bytes, str]:
     """By id, path and file, where that names one image."""
     images = answers.images.dropna(subset="image_id")
-    keys = [images["path"].map(plain_path), *(images[name] for name in ("file", "path", "image_id"))]
+    keys = [
+        images["path"].map(plain_path),
+        *(images[name] for name in ("file", "path", "image_id")),
+    ]
     found = {}
     for key in keys:
         pairs = pd.DataFrame({"key": key, "id": images["image_id"]}).dropna().drop_duplicates()

@@ -10,13 +10,13 @@ import pandas as pd
 from cachetools import LRUCache, cached
 
 from covey.ops.curation.classes import Classes
-from covey.ops.curation.members import as_found, completed, overlaid
-from covey.ops.curation.teacher import Teacher, Teaching, class_names, is_taught
 from covey.ops.curation.corrections import CorrectionLog
-from covey.ops.curation.log_entry import Correction
 from covey.ops.curation.held_vectors import HoldingEncoder
+from covey.ops.curation.log_entry import Correction
 from covey.ops.curation.meanings import Meanings, load_meanings, updated_meanings
+from covey.ops.curation.members import as_found, completed, overlaid
 from covey.ops.curation.naming import own_vocabulary, suggest_names
+from covey.ops.curation.teacher import Teacher, Teaching, class_names, is_taught
 from covey.ops.encoders.spec import SPEC_FILE
 from covey.ops.encoders.vocabulary import Vocabulary
 from covey.ops.errors import InputError
@@ -150,9 +150,7 @@ class Answers:
         by_id = {str(cluster): cluster for cluster in sorted({*self.cluster_ids, *empty})}
         if str(wanted) in by_id:
             return by_id[str(wanted)]
-        named = [
-            cluster for cluster in by_id.values() if self.names.get(cluster) == wanted
-        ]
+        named = [cluster for cluster in by_id.values() if self.names.get(cluster) == wanted]
         if len(named) > 1:
             raise InputError(f"Clusters {named} are all named {wanted!r}. Give one of those ids.")
         if not named:
@@ -224,7 +222,9 @@ def assignments_table(
             "path": images["path"],
             "image_id": images["image_id"],
             "status": np.select(
-                [reason.notna(), is_excluded, is_unknown], ["unreadable", "excluded", "unknown"], "clustered"
+                [reason.notna(), is_excluded, is_unknown],
+                ["unreadable", "excluded", "unknown"],
+                "clustered",
             ),
             "cluster": cluster,
             "cluster_name": cluster.map(names).astype("str"),

@@ -11,7 +11,7 @@ from covey.ops.clustering.head import Head
 from covey.ops.clustering.neighborhood import SAMPLE, Neighborhood, sample_with_each, spread_sample
 from covey.ops.clustering.scoring import graph_score, level_score, partition_score
 from covey.ops.clustering.search import linked_pieces, search
-from covey.ops.curation.corrections import Decisions
+from covey.ops.curation.decisions import Decisions
 from covey.ops.curation.matching import inherited_ids, shared_members
 
 UNNUMBERED = 2**40  # New clusters count from here until they are given ids.

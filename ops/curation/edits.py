@@ -8,8 +8,8 @@ import pandas as pd
 
 from covey.ops.curation.accuracy import check_of
 from covey.ops.curation.answers import Answers
+from covey.ops.curation.log_entry import Correction
 from covey.ops.curation.spelling import checked_name, clusters_for
-from covey.ops.curation.corrections import Correction
 from covey.ops.errors import InputError
 from covey.ops.store.collection import Collection
 
@@ -22,7 +22,9 @@ def rename(collection: Collection, cluster: int | str, text: str) -> Correction:
     with _editing(collection) as answers:
         found = answers.find_cluster(cluster)
         # Images that answers have taken from it must not come back for its having a name.
-        is_partial = answers.is_taught and found not in _classes(answers) and _has_lost(answers, found)
+        is_partial = (
+            answers.is_taught and found not in _classes(answers) and _has_lost(answers, found)
+        )
         return _record(
             answers,
             kind="rename",
@@ -46,7 +48,9 @@ def merge(collection: Collection, clusters: Iterable[int | str]) -> Correction:
             sources=found[1:],
             before=current[current.isin(found[1:])].to_dict(),
             staying=_some_of(answers.found, found[0]),
-            names={cluster: answers.names[cluster] for cluster in found if cluster in answers.names},
+            names={
+                cluster: answers.names[cluster] for cluster in found if cluster in answers.names
+            },
         )
 
 
@@ -155,7 +159,7 @@ def _editing(collection: Collection) -> Iterator[Answers]:
         yield Answers(collection)
 
 
-def _record(answers: Answers, **fields: object) -> Correction:
+def _record(answers: Answers, /, **fields: object) -> Correction:
     correction = Correction.model_validate(fields)
     answers.log.append(correction)
     return correction

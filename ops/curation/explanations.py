@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from covey.ops.curation.answers import Answers
-from covey.ops.curation.corrections import Correction
+from covey.ops.curation.log_entry import Correction
 from covey.ops.curation.model import MODEL_FILE, PublishedModel
 from covey.ops.store.collection import Collection
 from covey.ops.store.outputs import Output
@@ -64,7 +64,10 @@ def corrections_of(answers: Answers, image_id: str, cluster: int) -> list[Correc
         entry
         for entry in answers.log.in_force().values()
         if image_id in entry.before
-        or (entry.kind in ("rename", "merge", "split") and cluster in (entry.cluster, *entry.sources))
+        or (
+            entry.kind in ("rename", "merge", "split")
+            and cluster in (entry.cluster, *entry.sources)
+        )
     ]
 
 

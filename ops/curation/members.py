@@ -59,7 +59,9 @@ def as_found(members: pd.DataFrame, clusters: pd.Series, confidences: pd.Series)
 
 def overlaid(found: pd.DataFrame, decisions: Decisions, verdicts: Verdicts | None) -> pd.DataFrame:
     """With what people decided, and what that teaches: `verdicts` on the readable images."""
-    clusters, confidences = (found[name].to_numpy(copy=True) for name in ("found", "found_confidence"))
+    clusters, confidences = (
+        found[name].to_numpy(copy=True) for name in ("found", "found_confidence")
+    )
     is_readable = found["reason"].isna().to_numpy()
     if verdicts:
         clusters[is_readable], confidences[is_readable] = verdicts.over(confidences[is_readable])

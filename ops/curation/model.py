@@ -20,12 +20,12 @@ from covey.ops.clustering.search import nearest_neighbors, search
 from covey.ops.clustering.space import Centered, Space, unit
 from covey.ops.curation.answers import Answers, assignments_table
 from covey.ops.curation.members import members_table
-from covey.ops.teaching.lesson import Lesson
 from covey.ops.encoders.embedding import Encoder
 from covey.ops.errors import InputError
 from covey.ops.images.entries import Source, distinct
 from covey.ops.progress import progress_bar
 from covey.ops.store.outputs import save_table
+from covey.ops.teaching.lesson import Lesson
 
 MODEL_FILE = "model.safetensors"
 REFERENCES_FILE = "references.parquet"

@@ -96,8 +96,11 @@ class Teaching:
             self.found_of(ids, absent=answered),
             said.columns_of(answered) % len(said.ids),
             ids.isin(self.decisions.answers.keys() - self.decisions.moved),
+            sum(len(self.decisions.origins.get(one, {one})) for one in set(teaching.values())),
         )
-        return learn(said, examples, teacher.sample, self.found_of(teacher.sampled.ids), teacher.words)
+        return learn(
+            said, examples, teacher.sample, self.found_of(teacher.sampled.ids), teacher.words
+        )
 
     @cached_property
     def verdicts(self) -> Verdicts | None:
@@ -115,7 +118,11 @@ class Teaching:
 
     def _said(self) -> Said:
         decisions, classes = self.decisions, self.teacher.classes
-        heirs = [decisions.heirs_of(one) for one in classes.names] if classes and classes.are_read else []
+        heirs = (
+            [decisions.heirs_of(one) for one in classes.names]
+            if classes and classes.are_read
+            else []
+        )
         named = decisions.named_as_found.intersection(self.found["found"].unique().tolist())
         taught = {heir for some in heirs for heir in some} | set(decisions.teaching.values())
         clusters = np.array(sorted((named | taught) - {NONE}), np.int64)
@@ -137,7 +144,9 @@ def class_names(classes: Classes | None, decisions: Decisions) -> dict[int, str]
     """By cluster id: the classes in words, then the names in the order that people gave them."""
     in_words = classes.names if classes else {}
     return {
-        cluster: name for cluster, name in in_words.items() if cluster in decisions.heirs_of(cluster)
+        cluster: name
+        for cluster, name in in_words.items()
+        if cluster in decisions.heirs_of(cluster)
     } | decisions.names
 
 

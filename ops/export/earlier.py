@@ -18,9 +18,10 @@ from covey.ops.images.names import folder_labels, plain_path
 # Any others must be among its `written_columns`.
 TABLES = {
     "path image_id status cluster cluster_name confidence duplicate_of near_duplicate_of reason": (
-        r"suggested_name|label|exported_as|map_[xy]|embedding(_\d+)?"
+        r"suggested_name|decided_by|label|exported_as|map_[xy]|embedding(_\d+)?"
     ),
     "path image_id embedding": r"(?!)",
+    "class estimate low high answers": r"(?!)",
     "path score": r"(?!)",
     "method seconds quality score agreement failure": r"separation|acc|nmi|ari|agreement_with_\w+",
 }

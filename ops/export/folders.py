@@ -52,6 +52,10 @@ def write_folders(
     if links and images["file"].isna().any():
         raise InputError(f"The images are inside {source.location}, not files. Leave out --links.")
     digits = len(str(max(answers.cluster_ids, default=0)))
+    # Clusters that a person gave one name are one class.
+    first_named = {
+        answers.names[one]: one for one in answers.cluster_ids[::-1] if one in answers.names
+    }
     names: dict[int, UniqueNames] = defaultdict(UniqueNames)
     # Each file is checked on its own: of two copies, one may have changed or gone.
     is_file, is_cutout = images["file"].notna(), are_cutouts(images)
@@ -68,12 +72,13 @@ def write_folders(
     with progress_bar("Exporting", len(rows_of), "image") as bar:
         for key, (data, suffix, is_converted) in contents:
             for row in rows_of[key]:
-                title = safe_name(answers.decisions.names.get(row.cluster, ""))
-                subfolder = f"{row.cluster:0{digits}}{title and '-'}{title}"
+                class_name = answers.names.get(row.cluster, "")
+                cluster, title = first_named.get(class_name, row.cluster), safe_name(class_name)
+                subfolder = f"{cluster:0{digits}}{title and '-'}{title}"
                 parts = _name_parts(
                     source.with_slashes(row.path), suffix, is_converted or is_cutout[row.Index]
                 )
-                name = names[row.cluster].claim(*parts)
+                name = names[cluster].claim(*parts)
                 (folder / subfolder).mkdir(exist_ok=True)
                 if links and not is_converted:
                     (folder / subfolder / name).symlink_to(os.fsdecode(row.file))

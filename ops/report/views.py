@@ -63,7 +63,7 @@ class Views:
             "clusters": [
                 {
                     "id": cluster,
-                    "name": answers.decisions.names.get(cluster),
+                    "name": answers.names.get(cluster),
                     "suggested": answers.suggested_names.get(cluster),
                     "separation": separations.get(cluster),
                     **self._card(rows),

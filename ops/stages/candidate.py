@@ -11,15 +11,16 @@ from covey.ops.clustering.separation import separation
 from covey.ops.clustering.space import Centered
 from covey.ops.curation.answers import Answers, model_encoder
 from covey.ops.curation.classes import Classes, Phrases, class_ids
-from covey.ops.curation.members import members_table
-from covey.ops.curation.teacher import Teacher, Teaching, is_taught
-from covey.ops.joined import is_joined
 from covey.ops.curation.continuity import PreviousClusters, reason_to_hold_back
-from covey.ops.curation.corrections import CorrectionLog, Decisions
+from covey.ops.curation.corrections import CorrectionLog
+from covey.ops.curation.decisions import Decisions
 from covey.ops.curation.meanings import measure_meanings
+from covey.ops.curation.members import members_table
 from covey.ops.curation.model import MODEL_FILE, PublishedModel, save_model
+from covey.ops.curation.teacher import Teacher, Teaching, is_taught
 from covey.ops.encoders.spec import SPEC_FILE
 from covey.ops.encoders.vocabulary import VOCABULARY_FILE, Vocabulary
+from covey.ops.joined import is_joined
 from covey.ops.settings import NamingSettings
 from covey.ops.stages.handles import (
     Candidate,

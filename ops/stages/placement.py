@@ -6,8 +6,8 @@ from dataclasses import replace
 import pandas as pd
 
 from covey.ops.curation.meanings import Meanings
-from covey.ops.curation.teacher import Teaching
 from covey.ops.curation.model import PublishedModel
+from covey.ops.curation.teacher import Teaching
 from covey.ops.stages.handles import Candidate, Images, Snapshot
 from covey.ops.stages.store import Store, Work, stage
 from covey.ops.stages.tables import save_assignments
@@ -29,7 +29,9 @@ def place_images(store: Store, previous: Snapshot, images: Images) -> Candidate:
 def place(work: Work, previous: Snapshot, images: Images) -> Facts:
     answers = previous.answers
     known = answers.found[answers.found["reason"].isna()]
-    members, count = PublishedModel.untaught(answers).members_for(images.source, images.table(), known)
+    members, count = PublishedModel.untaught(answers).members_for(
+        images.source, images.table(), known
+    )
     shutil.copyfile(answers.output.file("clusters.parquet"), work.folder / "clusters.parquet")
 
     def meanings_of(clusters: pd.Series) -> Meanings:
@@ -41,7 +43,5 @@ def place(work: Work, previous: Snapshot, images: Images) -> Facts:
         "separation": answers.output.facts.get("separation"),
         "placed": count,
         "corrections": len(answers.log),
-        **save_assignments(
-            work.folder, images, teaching, meanings_of, answers.own_vocabulary
-        ),
+        **save_assignments(work.folder, images, teaching, meanings_of, answers.own_vocabulary),
     }

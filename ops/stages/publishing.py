@@ -8,16 +8,17 @@ from typing import Any
 import pandas as pd
 
 from covey.ops.curation.answers import Answers, model_encoder
-from covey.ops.curation.corrections import CorrectionLog, Decisions
+from covey.ops.curation.classes import Classes
+from covey.ops.curation.corrections import CorrectionLog
+from covey.ops.curation.decisions import Decisions
 from covey.ops.curation.late_corrections import clusters_to_keep
 from covey.ops.curation.matching import Changes
 from covey.ops.curation.meanings import load_meanings, updated_meanings
+from covey.ops.curation.members import completed
 from covey.ops.curation.model import REFERENCES_FILE
 from covey.ops.curation.naming import own_vocabulary
-from covey.ops.errors import Fault, InputError
-from covey.ops.curation.classes import Classes
-from covey.ops.curation.members import completed
 from covey.ops.curation.teacher import Teacher, Teaching
+from covey.ops.errors import Fault, InputError
 from covey.ops.settings import Settings, SourceSettings
 from covey.ops.stages.handles import Candidate, Classifier, Images, Network, Snapshot
 from covey.ops.stages.store import Store, Work, stage

@@ -7,10 +7,10 @@ from pathlib import Path
 import pandas as pd
 
 from covey.ops.curation.answers import assignments_table
-from covey.ops.curation.members import as_found, overlaid
-from covey.ops.curation.teacher import Teaching
 from covey.ops.curation.meanings import Meanings, save_meanings
+from covey.ops.curation.members import as_found, overlaid
 from covey.ops.curation.naming import suggest_names
+from covey.ops.curation.teacher import Teaching
 from covey.ops.encoders.vocabulary import Vocabulary
 from covey.ops.stages.handles import Images
 from covey.ops.store.outputs import Facts, save_table

@@ -33,7 +33,9 @@ class Said:
     are_named: np.ndarray  # and whether a person named each as it was found.
     sharing: np.ndarray  # From the classes in words to columns, after merges and splits.
 
-    def columns_of(self, clusters: np.ndarray, among: np.ndarray | slice = slice(None)) -> np.ndarray:
+    def columns_of(
+        self, clusters: np.ndarray, among: np.ndarray | slice = slice(None)
+    ) -> np.ndarray:
         """-1 for one that is in no class."""
         known, columns = np.r_[self.clusters[among], np.inf], np.r_[self.columns[among], -1]
         places = np.searchsorted(known, clusters)
@@ -46,6 +48,7 @@ class Examples:
     found: np.ndarray  # The cluster in which covey had put each.
     columns: np.ndarray
     are_fair: np.ndarray  # Moves are not: people move only what is wrong.
+    kinds: int  # How many classes they were of, before any merge.
 
 
 @dataclass(frozen=True)
@@ -169,7 +172,7 @@ def learn(
 
 def _holds(examples: Examples, reached_share: float) -> np.ndarray:
     """Answers in one corner of a collection correct it there. Answers all over it replace it."""
-    hold = HOLD * (1 - reached_share) if len(set(examples.columns)) > 1 else HOLD
+    hold = HOLD * (1 - reached_share) if examples.kinds > 1 else HOLD
     return np.float32([hold, max(hold, HOLD / 2)])
 
 

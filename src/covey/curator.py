@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from covey.ops.curation import edits, upkeep
+from covey.ops.curation import accuracy, edits, questions, upkeep
 from covey.ops.curation.answers import Answers
 from covey.ops.curation.columns import with_columns
-from covey.ops.curation.corrections import Correction
-from covey.ops.errors import Fault
+from covey.ops.curation.log_entry import Correction
+from covey.ops.errors import Fault, InputError
 from covey.ops.settings import Settings, validated
 from covey.ops.store.collection import Collection
 
@@ -108,10 +109,38 @@ class Curator:
         return self._shown(edits.split(self.collection, cluster))
 
     def move(self, paths: PathLike | Iterable[PathLike], to: int | str) -> Correction:
-        listed = [paths] if isinstance(paths, str | os.PathLike) else paths
-        answers = Answers(self.collection)
-        ids = [answers.row_of(os.fspath(path), readable=True)["image_id"] for path in listed]
-        return self._shown(edits.move(self.collection, ids, to))
+        return self._shown(edits.move(self.collection, self._ids(paths), to))
+
+    def exclude(self, paths: PathLike | Iterable[PathLike]) -> Correction:
+        """They keep their rows, with the status `excluded`, and are in no cluster or folder."""
+        return self._shown(edits.exclude(self.collection, self._ids(paths)))
+
+    def include(self, paths: PathLike | Iterable[PathLike]) -> Correction:
+        return self._shown(edits.include(self.collection, self._ids(paths)))
+
+    def ask(self, n: int | None = None, *, random: bool = False) -> pd.DataFrame:
+        """The images whose answers would help most, or a fair sample for `accuracy`."""
+        count = n if n is not None else 100 if random else 20
+        return questions.ask(Answers(self.collection), count, random=random)
+
+    def answer(self, table: PathLike | pd.DataFrame) -> Correction:
+        """Take a table with `path` and `answer` (or `label`), or its file, as one correction."""
+        from covey.ops.curation.answer_files import answers_by_image, read_answers
+
+        folder = Path()
+        if not isinstance(table, pd.DataFrame):
+            file = Path(table).expanduser()
+            table, folder = read_answers(file), file.parent
+        if not (given := answers_by_image(Answers(self.collection), table, folder)):
+            raise InputError("The table has no answer for a readable image. Fill some in.")
+        return self._shown(edits.answer(self.collection, given))
+
+    def accuracy(self) -> pd.DataFrame:
+        """From the last answered fair sample: a row for all images, then one for each class."""
+        return accuracy.measure(Answers(self.collection))
+
+    def redo(self) -> Correction:
+        return self._shown(edits.redo(self.collection))
 
     def undo(self) -> Correction:
         """Take back the latest correction that is in force, and return it."""
@@ -158,6 +187,11 @@ class Curator:
             raise Fault(
                 f"The change is saved, and the next run will tell MLflow. {error}"
             ) from error
+
+    def _ids(self, paths: PathLike | Iterable[PathLike]) -> list[str]:
+        listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+        answers = Answers(self.collection)
+        return [answers.row_of(os.fspath(path), readable=True)["image_id"] for path in listed]
 
     def _shown(self, correction: Correction) -> Correction:
         self.refresh()

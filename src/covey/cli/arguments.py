@@ -32,6 +32,7 @@ def parser() -> ArgumentParser:
 
     _running(add)
     _comparing(add)
+    _teaching(add)
     _correcting(add)
     _searching(add)
     _exporting(add)
@@ -47,6 +48,9 @@ def _running(add: AddCommand) -> None:
     run.add_argument("source", metavar="SOURCE", nargs="?", help=SOURCE_HELP)
     run.add_argument("--name", help="the collection (default: from the source's name)")
     run.add_argument("-k", dest="n_clusters", metavar="N|auto", help="clusters (default: auto)")
+    run.add_argument(
+        "--classes", metavar="A,B,C|FILE", help="sort into these, as lines or YAML; '' for none"
+    )
     _encoder_options(run, f"a timm name, an encoder's folder, or one to train: {ENCODER_NAMES}")
     _method_options(run)
     run.add_argument("--labels", metavar="COLUMN|folders", help="true labels, for scoring only")
@@ -117,6 +121,19 @@ def _comparing(add: AddCommand) -> None:
     compare.add_argument("--plot", metavar="FILE", help="draw the plot as .png, .svg or .pdf")
 
 
+def _teaching(add: AddCommand) -> None:
+    ask = add("teaching", "ask", "write the images whose answers would help most")
+    ask.add_argument("-n", type=int, metavar="N", help="how many (default: 20, or 100 at random)")
+    ask.add_argument("--random", action="store_true", help="a fair sample, to measure accuracy")
+    ask.add_argument("--out", metavar="FILE", required=True, help="a .csv or .parquet file")
+
+    answer = add("teaching", "answer", "take images' classes from a file; similar images follow")
+    answer.add_argument("file", metavar="FILE", help="with the columns path and answer (or label)")
+
+    accuracy = add("teaching", "accuracy", "estimate the accuracy from an answered fair sample")
+    accuracy.add_argument("--out", metavar="FILE", help="write the table as .parquet or .csv")
+
+
 def _correcting(add: AddCommand) -> None:
     rename = add("correcting", "rename", "give a cluster a name")
     rename.add_argument("cluster", metavar="CLUSTER", help=CLUSTER_HELP)
@@ -132,7 +149,14 @@ def _correcting(add: AddCommand) -> None:
     move.add_argument("paths", metavar="PATH", nargs="+", help="as in the assignments, or a file")
     move.add_argument("--to", metavar="CLUSTER", required=True, help=CLUSTER_HELP)
 
+    for name, text in {
+        "exclude": "take images out of every cluster",
+        "include": "bring excluded images back",
+    }.items():
+        add("correcting", name, text).add_argument("paths", metavar="PATH", nargs="+")
+
     add("correcting", "undo", "take back the latest correction")
+    add("correcting", "redo", "bring back what the last undo took back")
 
 
 def _searching(add: AddCommand) -> None:

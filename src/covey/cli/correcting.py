@@ -2,7 +2,7 @@
 
 from covey.cli.printing import say
 from covey.curator import Curator
-from covey.ops.curation.corrections import Correction
+from covey.ops.curation.log_entry import Correction
 
 
 def rename_command(name: str, cluster: str, text: str) -> None:
@@ -19,6 +19,18 @@ def split_command(name: str, cluster: str) -> None:
 
 def move_command(name: str, paths: list[str], to: str) -> None:
     _confirm(Curator(name).move(paths, to=to))
+
+
+def exclude_command(name: str, paths: list[str]) -> None:
+    _confirm(Curator(name).exclude(paths))
+
+
+def include_command(name: str, paths: list[str]) -> None:
+    _confirm(Curator(name).include(paths))
+
+
+def redo_command(name: str) -> None:
+    say(f"Brought back: {Curator(name).redo()}.")
 
 
 def undo_command(name: str) -> None:

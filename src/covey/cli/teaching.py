@@ -63,7 +63,9 @@ def _require_no_lost_answers(answers: Answers, target: Path) -> None:
         return require_earlier_table(target)
     taken = answers.decisions.answers
     for image, name in answers_by_image(answers, table, target.parent).items():
-        if image not in taken or loosely(answers.names.get(taken[image], "")) != loosely(name or ""):
+        if image not in taken or loosely(answers.names.get(taken[image], "")) != loosely(
+            name or ""
+        ):
             raise InputError(
                 f"{target} holds answers that covey has not taken. "
                 f"Run `covey answer {answers.collection.name}` on it, or give --out another file."
