@@ -134,7 +134,9 @@ def assemble(
         # It says how clear covey's own clusters are, which nobody sees under classes.
         "separation": None if is_taught(classes, decisions) else round(overall, 4),
         "words_say_little": bool(
-            classes and not decisions.answers and not (teacher.words and teacher.words.are_telling)
+            classes
+            and not decisions.answers
+            and not (teacher.words and teacher.words.are_telling[0])
         ),
         "corrections": corrections,
         **facts,

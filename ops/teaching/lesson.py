@@ -15,11 +15,11 @@ from covey.ops.teaching.linear import Features, Ridge, Sample
 from covey.ops.teaching.words import Words
 
 NONE = -1  # The cluster of an image that fits no class.
-NOISE = 0.15  # The ridge.
+NOISE = 0.3  # The ridge.
 FIRST_TRUST = 0.5  # In the words, and also how far off that may be.
 ROUNDS, SHARPNESS, LEVELLING = 3, 2, 0.75  # Of spreading answers over the sample.
 # How far the answers must point to a class to take an image from a cluster that has no name.
-HOLD = 0.5
+HOLD = 0.4
 CONFIDENCE_SHARPNESS = 5.5
 
 
@@ -107,7 +107,7 @@ class Lesson:
         second, first = np.partition(scores, -2, axis=1)[:, -2:].T
         # Two clusters with one name are one class, and each keeps its own images.
         clusters = np.where(self.said.columns_of(found) == best, found, self.said.ids[best])
-        is_guess = self.words and not self.words.are_telling and not len(self.reached)
+        is_guess = self.words and not self.words.are_telling[0] and not len(self.reached)
         sharpness = 1 if is_guess else CONFIDENCE_SHARPNESS
         sure = 1 / np.exp(sharpness * (scores - first[:, None])).sum(axis=1)
         is_held = release < 0

@@ -15,16 +15,18 @@ LEAD_REMOVED = 0.5
 ROUNDS, SHARPNESS, PULL, LEVELLING = 3, 4, 5, 0.35  # Of spreading guesses to similar images.
 GUESS_SHARPNESS = 2
 # An image fits a phrase if its cosine is within reach of the phrase's best ones.
-BEST_FITS, REACH, LOWEST_BAR, HIGHEST_BAR = 0.98, 0.04, 0.05, 0.08
+BEST_FITS, REACH, LOWEST_BAR, HIGHEST_BAR = 0.98, 0.05, 0.05, 0.08
 CLEAR_FIT = 0.1
-LEAST_CONTRAST = 0.008  # Below it, the phrases all mean much the same to the model.
+# Of the images' cosines to one class less those to all. Below it, the phrases mean much the same to
+# the model, and their leads are all noise.
+LEAST_CONTRAST = 0.008
 
 
 @dataclass(frozen=True)
 class Words:
     weights: np.ndarray  # On features: a column for each class, then one for each phrase.
     bars: np.ndarray  # By phrase.
-    contrast: np.ndarray  # One value: how much images differ in which class fits them best.
+    are_telling: np.ndarray  # One value: whether the model can tell the classes apart by them.
 
     @classmethod
     def read(cls, sample: Sample, phrases: np.ndarray, class_of: np.ndarray) -> Words:
@@ -33,23 +35,20 @@ class Words:
         plain, by_phrase = (_fit_weights(sample, vectors) for vectors in (classes, phrases))
         plain -= plain.mean(axis=1, keepdims=True)
         contrast = (sample.rows @ plain).std(axis=0).mean()
-        plain[-1] *= 1 - LEAD_REMOVED  # Features are centered, so the constant holds the mean.
+        are_telling = len(classes) == 1 or contrast >= LEAST_CONTRAST
+        # Features are centered, so the constant holds each phrase's lead.
+        plain[-1] *= 1 - LEAD_REMOVED if are_telling else 0
         weights = plain = _standardized(sample, plain)
         for _ in range(ROUNDS):
             guesses = softmax(SHARPNESS * (sample.rows @ weights), axis=1)
             weights = plain + PULL * sample.spread(guesses, LEVELLING)
-        reach = REACH if len(classes) == 1 or contrast >= LEAST_CONTRAST else np.inf
+        reach = REACH if are_telling else np.inf
         best = np.quantile(sample.rows @ by_phrase, BEST_FITS, axis=0)
         return cls(
             np.c_[GUESS_SHARPNESS * _standardized(sample, weights), by_phrase],
             np.clip(best - reach, LOWEST_BAR, HIGHEST_BAR).astype(np.float32),
-            np.float32([contrast]),
+            np.array([are_telling]),
         )
-
-    @property
-    def are_telling(self) -> bool:
-        is_one_class = self.weights.shape[1] - len(self.bars) == 1
-        return is_one_class or bool(self.contrast[0] >= LEAST_CONTRAST)
 
     def shares(self, products: np.ndarray) -> np.ndarray:
         """From features times `weights`: a column for each class, and a last for fitting none."""
