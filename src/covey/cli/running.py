@@ -86,7 +86,8 @@ def _summarize(result: api.Result, seconds: float) -> None:
     say(f"{result.summary} ({seconds:.0f} s).")
     copies, near = table["duplicate_of"].count(), table["near_duplicate_of"].count()
     passed_over = result.stages["images"]["passed_over"]
-    notes = [f"Separation {shown_separation(facts)}"]
+    is_measured = facts.get("separation") is not None
+    notes = [f"Separation {shown_separation(facts)}" if is_measured else _class_sizes(table)]
     notes += [f"{copies:,} exact and {near:,} near copies"] if copies or near else []
     why = "hidden, not images or without a box" if "box" in table else "hidden or not images"
     notes += [f"passed over {passed_over:,} {why}"] if passed_over else []
@@ -102,6 +103,12 @@ def _summarize(result: api.Result, seconds: float) -> None:
         print_table([["", "ACC", "NMI", "ARI"], *rows], "  ")
     for warning in result.warnings:
         warn(warning)
+
+
+def _class_sizes(table: pd.DataFrame) -> str:
+    sizes = table["cluster_name"].value_counts()
+    largest = [f"{name} {size:,}" for name, size in sizes.head(MOST_SUGGESTIONS).items()]
+    return f"Classes: {', '.join(largest + ['...'] * (len(sizes) > len(largest))) or 'none'}"
 
 
 def _show_suggestions(table: pd.DataFrame) -> None:
