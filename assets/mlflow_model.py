@@ -36,7 +36,7 @@ OUTPUTS = {
     **dict.fromkeys(("path", "image_id", "status"), "string"),
     **{"cluster": "long", "cluster_name": "string", "confidence": "double"},
     **dict.fromkeys(("duplicate_of", "near_duplicate_of", "reason", "suggested_name"), "string"),
-    "decided_by": "string",
+    **dict.fromkeys(("decided_by", "problem"), "string"),
 }
 
 

@@ -234,6 +234,7 @@ def assignments_table(
             "reason": reason.mask(is_unknown, pd.Series(why_unknown, dtype="str")),
             "suggested_name": cluster.map(suggested_names).astype("str"),
             "decided_by": np.where(is_decided, "person", "model"),
+            "problem": member["problem"],
         }
     )
     table = table.join(images.filter(PLACE_COLUMNS))

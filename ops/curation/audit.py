@@ -6,6 +6,7 @@ import pandas as pd
 from covey.ops.clustering.label_doubt import doubt_labels
 from covey.ops.curation.answers import Answers
 from covey.ops.errors import InputError
+from covey.ops.images.columns import PLACE_COLUMNS
 from covey.ops.images.splits import find_leaks, find_splits
 from covey.ops.settings import MAX_CLUSTERS
 
@@ -42,4 +43,5 @@ def audit(answers: Answers) -> pd.DataFrame:
             "image_id": ids,
         }
     )
+    table = table.join(images.filter(PLACE_COLUMNS))
     return table.iloc[np.argsort(-found.doubt, kind="stable")].reset_index(drop=True)

@@ -23,6 +23,7 @@ MEMBER_COLUMNS = {
     "found_confidence": ("float64", 0.0),
     "is_decided": ("bool", False),
     "is_excluded": ("bool", False),
+    "problem": ("str", None),
 }
 
 

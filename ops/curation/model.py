@@ -21,8 +21,10 @@ from covey.ops.clustering.space import Centered, Space, unit
 from covey.ops.curation.answers import Answers, assignments_table
 from covey.ops.curation.members import members_table
 from covey.ops.encoders.embedding import Encoder
+from covey.ops.encoders.vectors import Embedded
 from covey.ops.errors import InputError
 from covey.ops.images.entries import Source, distinct
+from covey.ops.images.problems import NO_LIMITS, find_problems
 from covey.ops.progress import progress_bar
 from covey.ops.store.outputs import save_table
 from covey.ops.teaching.lesson import Lesson
@@ -39,6 +41,7 @@ def save_model(
     centered: Centered,
     nodes: pd.DataFrame,
     similarities: np.ndarray | None,
+    problem_limits: np.ndarray,
 ) -> pd.DataFrame:
     """Returns the table of references: the images that new ones are compared with.
 
@@ -52,7 +55,7 @@ def save_model(
         if similarities is None or len(kept) < len(nodes):
             similarities = nearest_neighbors(references, FAMILIAR_NEIGHBORS)[1]
         least = least_familiarity(familiarity(similarities))
-    arrays = {"least_familiarity": np.array([least], np.float32)}
+    arrays = {"least_familiarity": np.array([least], np.float32), "problem_limits": problem_limits}
     space = space.halved()
     if not len(space.lift):  # They are most of a version's size, and keep a cosine of 0.9999.
         peaks = np.abs(references).max(axis=1, keepdims=True).astype(np.float32).clip(1e-9)
@@ -116,7 +119,7 @@ class PublishedModel:
         if len(new):
             with progress_bar("Placing", len(new), "image") as bar:
                 for batch in self.encoder.embed(source.readers(new), failures):
-                    placed.append(self.place(batch.ids, batch.vectors))
+                    placed.append(self.place(batch))
                     bar.update(len(batch.ids))
         members = members_table(pd.concat(placed), failures)
         return assignments_table(images, members, self.names, self.suggested_names)
@@ -132,7 +135,7 @@ class PublishedModel:
         if new.empty:
             return kept, 0
         embedded, failures, _ = self.encoder.embed_new(source, new)
-        placed = [self.place(embedded.ids, embedded.vectors)] if len(embedded.ids) else []
+        placed = [self.place(embedded)] if len(embedded.ids) else []
         return members_table(pd.concat([kept, *placed]), failures), len(embedded.ids)
 
     def require_suitable(self, source: Source, images: pd.DataFrame) -> None:
@@ -146,8 +149,9 @@ class PublishedModel:
                 "Make them with the same encoder."
             )
 
-    def place(self, ids: pd.Index, vectors: np.ndarray) -> pd.DataFrame:
+    def place(self, embedded: Embedded) -> pd.DataFrame:
         """Rows of a members table for images that the model has not met."""
+        ids, vectors = embedded.ids, embedded.vectors
         blocks = range(0, len(ids), ROWS_AT_ONCE)
         placed = pd.concat([self._place(vectors[start:][:ROWS_AT_ONCE]) for start in blocks])
         placed = placed.assign(found=placed["cluster"], found_confidence=placed["confidence"])
@@ -155,7 +159,10 @@ class PublishedModel:
             verdicts = self.lesson.verdicts(vectors, placed["found"].to_numpy())
             clusters, confidences = verdicts.over(placed["confidence"].to_numpy())
             placed = placed.assign(cluster=clusters, confidence=confidences * (clusters >= 0))
-        return members_table(placed.set_axis(ids), {})
+        problems = find_problems(
+            ids, embedded.measures, self._arrays.get("problem_limits", NO_LIMITS)
+        )
+        return members_table(placed.set_axis(ids).assign(problem=problems), {})
 
     def most_similar(self, vector: np.ndarray, count: int) -> pd.DataFrame:
         rows, similarities = search(self._centered, self._space.centered(vector[None]), count)

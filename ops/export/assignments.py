@@ -30,10 +30,11 @@ def export(
     *,
     min_confidence: float | None = None,
     duplicates: bool = True,
+    problems: bool = True,
     embeddings: bool = False,
     links: bool = False,
 ) -> Exported:
-    table = chosen_rows(answers, min_confidence, duplicates)
+    table = chosen_rows(answers, min_confidence, duplicates, problems)
     named = Path(out).expanduser()
     suffix = "" if os.fspath(out).endswith(("/", os.sep)) else named.suffix.lower()
     if suffix in SUFFIXES + OTHER_FILE_SUFFIXES:

@@ -18,10 +18,11 @@ from covey.ops.images.names import folder_labels, plain_path
 # Any others must be among its `written_columns`.
 TABLES = {
     "path image_id status cluster cluster_name confidence duplicate_of near_duplicate_of reason": (
-        r"suggested_name|decided_by|label|exported_as|map_[xy]|embedding(_\d+)?"
+        r"suggested_name|decided_by|problem|label|exported_as|map_[xy]|embedding(_\d+)?"
     ),
     "path image_id embedding": r"(?!)",
     "class estimate low high answers": r"(?!)",
+    "path label suggested doubt is_suspect leaks_from": r"frame_seconds|box",
     "path score": r"(?!)",
     "method seconds quality score agreement failure": r"separation|acc|nmi|ari|agreement_with_\w+",
 }

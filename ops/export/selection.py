@@ -10,7 +10,9 @@ from covey.ops.errors import InputError
 from covey.ops.report.atlas import Atlas
 
 
-def chosen_rows(answers: Answers, min_confidence: float | None, duplicates: bool) -> pd.DataFrame:
+def chosen_rows(
+    answers: Answers, min_confidence: float | None, duplicates: bool, problems: bool
+) -> pd.DataFrame:
     """The index stays that of `answers.images`."""
     table = with_columns(answers.table, answers.images)
     if min_confidence is not None:
@@ -19,7 +21,7 @@ def chosen_rows(answers: Answers, min_confidence: float | None, duplicates: bool
         table = table[(table["cluster"] >= 0) & (table["confidence"] >= min_confidence)]
     if not duplicates:
         table = table[table["duplicate_of"].isna() & table["near_duplicate_of"].isna()]
-    return table
+    return table if problems else table[table["problem"].isna()]
 
 
 def with_embeddings(answers: Answers, table: pd.DataFrame, *, as_columns: bool) -> pd.DataFrame:

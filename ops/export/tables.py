@@ -10,7 +10,7 @@ from covey.ops.export.written import remember_columns
 from covey.ops.store.files import replacing
 
 SUFFIXES = (".parquet", ".csv")
-PATH_COLUMNS = ("path", "duplicate_of", "near_duplicate_of")
+PATH_COLUMNS = ("path", "duplicate_of", "near_duplicate_of", "leaks_from")
 
 
 def table_target(

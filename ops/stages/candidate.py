@@ -20,6 +20,7 @@ from covey.ops.curation.model import MODEL_FILE, PublishedModel, save_model
 from covey.ops.curation.teacher import Teacher, Teaching, is_taught
 from covey.ops.encoders.spec import SPEC_FILE
 from covey.ops.encoders.vocabulary import VOCABULARY_FILE, Vocabulary
+from covey.ops.images.problems import find_problems, problem_limits
 from covey.ops.joined import is_joined
 from covey.ops.settings import NamingSettings
 from covey.ops.stages.handles import (
@@ -68,7 +69,7 @@ def propose(
     return replace(candidate, news={"held_back": held_back})
 
 
-@stage(Candidate, version=4)
+@stage(Candidate, version=5)
 def assemble(
     work: Work,
     images: Images,
@@ -105,12 +106,13 @@ def assemble(
         )
     else:
         centered, similarities = neighborhood.centered, neighborhood.plain_similarities
+    limits = problem_limits(measures := network.store.measures(ids))
     references = save_model(
-        work.folder, neighborhood.space, final.head, centered, nodes, similarities
+        work.folder, neighborhood.space, final.head, centered, nodes, similarities, limits
     )
     placed = nodes.iloc[neighborhood.node_of]
     placed = placed.assign(near_copy_of=placed.index.where(placed.index != ids)).set_axis(ids)
-    members = members_table(placed, failures)
+    members = members_table(placed.assign(problem=find_problems(ids, measures, limits)), failures)
     model = PublishedModel(network, work.folder / MODEL_FILE, references, members, decisions.names)
     # If only some assets were materialized, `images` may be newer than the clustering.
     members = model.members_for(images.source, images.table(), known=members)[0]

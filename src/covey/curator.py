@@ -74,6 +74,12 @@ class Curator:
 
         return search(Answers(self.collection), text, None if like is None else os.fspath(like), n)
 
+    def audit(self) -> pd.DataFrame:
+        """Labels that are probably wrong, most doubtful first, and leaks between splits."""
+        from covey.ops.curation.audit import audit
+
+        return audit(Answers(self.collection)).drop(columns="image_id")
+
     def export(
         self,
         out: PathLike,
@@ -81,6 +87,7 @@ class Curator:
         version: int | None = None,
         min_confidence: float | None = None,
         duplicates: bool = True,
+        problems: bool = True,
         embeddings: bool = False,
         links: bool = False,
     ) -> Exported:
@@ -93,6 +100,7 @@ class Curator:
             out,
             min_confidence=min_confidence,
             duplicates=duplicates,
+            problems=problems,
             embeddings=embeddings,
             links=links,
         )

@@ -35,6 +35,7 @@ def parser() -> ArgumentParser:
     _teaching(add)
     _correcting(add)
     _searching(add)
+    _auditing(add)
     _exporting(add)
     _keeping(add)
     return root
@@ -167,6 +168,11 @@ def _searching(add: AddCommand) -> None:
     search.add_argument("--out", metavar="FILE", help="write the results as .parquet or .csv")
 
 
+def _auditing(add: AddCommand) -> None:
+    audit = add("auditing", "audit", "find wrong labels, and leaks between splits; changes nothing")
+    audit.add_argument("--out", metavar="FILE", required=True, help="a .parquet or .csv file")
+
+
 def _exporting(add: AddCommand) -> None:
     export = add("exporting", "export", "write the result as a table or as folders of images")
     export.add_argument(
@@ -184,6 +190,12 @@ def _exporting(add: AddCommand) -> None:
         dest="duplicates",
         action="store_false",
         help="leave out exact and near copies",
+    )
+    export.add_argument(
+        "--no-problems",
+        dest="problems",
+        action="store_false",
+        help="leave out blurry, dark, overexposed, blank and tiny images",
     )
     export.add_argument(
         "--embeddings", action="store_true", help="add each image's vector and map coordinates"
