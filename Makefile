@@ -18,11 +18,11 @@ $(UV):
 	touch $@
 
 .venv/.developing: pyproject.toml .venv/.python-version
-	$(INSTALL) --python .venv --editable '.[dev,ray]'
+	$(INSTALL) --python .venv --editable '.[dev,ray,s3]'
 	touch $@ .venv/.running
 
 .venv-benchmarks/.installed: pyproject.toml benchmarks/overrides.txt .venv-benchmarks/.python-version
-	$(INSTALL) --python .venv-benchmarks --override benchmarks/overrides.txt --editable '.[benchmarks,dev]'
+	$(INSTALL) --python .venv-benchmarks --override benchmarks/overrides.txt --editable '.[benchmarks,dev,s3]'
 	touch $@
 
 # Only for checking the page's modules: running covey needs no Node.

@@ -1,6 +1,7 @@
 """Settings from a YAML or JSON file."""
 
 import codecs
+import glob
 import os
 from pathlib import Path
 from typing import Any
@@ -52,7 +53,11 @@ def read_config(path: str | Path) -> dict[str, Any]:
     refuse_unknown(values)
     for name in FILES:
         given = values.get(name)
-        if given and isinstance(given, str) and os.path.exists(beside := Path(path).parent / given):
+        if not (given and isinstance(given, str)):
+            continue
+        beside = Path(path).parent / given
+        matches = glob.iglob(given, root_dir=Path(path).parent, recursive=True)
+        if os.path.exists(beside) or any(matches):
             values[name] = str(beside)
     return values
 

@@ -13,16 +13,19 @@ SMALL_WORK = 500_000
 
 
 def in_threads[Item, Answer](
-    work: Callable[[Item], Answer], items: Iterable[Item]
+    work: Callable[[Item], Answer], items: Iterable[Item], waiting: int | None = None
 ) -> Iterator[Answer]:
-    """Like `map`, with a thread for each core, reading only a little ahead of the caller."""
-    threads = cpu_count()  # Unlike os.cpu_count, it respects a container's quota.
+    """Like `map`, with a thread for each core, reading only a little ahead of the caller.
+
+    Work that is mostly `waiting` gets that many threads instead.
+    """
+    threads = waiting or cpu_count()  # Unlike os.cpu_count, it respects a container's quota.
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[Answer]] = deque()
     try:
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > 16 * threads:
+            if len(pending) > (2 if waiting else 16) * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -120,8 +120,11 @@ class Group(BaseModel, frozen=True, extra="forbid"):
 
 class SourceSettings(Group, frozen=True):
     source: str = Field(
-        description="A folder, a .parquet or .csv file, or the name of a torchvision data set."
+        description="A folder, table, archive, pattern, bucket or torchvision data set's name."
     )
+    image_column: str | None = Field(None, description="A table's column of images.")
+    path_column: str | None = Field(None, description="A table's column of paths.")
+    embedding_column: str | None = Field(None, description="A table's column of vectors.")
     labels: str | None = Field(
         None, description="A column of true labels, or folders. They only score the result."
     )

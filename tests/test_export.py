@@ -8,7 +8,7 @@ from torchvision.datasets import ImageFolder
 
 import covey
 from covey.ops.export.names import UniqueNames, safe_name
-from covey.ops.images.folder import Folder
+from covey.ops.images.sources import open_source
 from tests import messy
 from tests.messy import BLUE, FILES, GREEN, RED, cluster_of
 from tests.samples import photo, vector_table, write_photos, write_vectors
@@ -108,7 +108,7 @@ def test_an_export_inside_the_source_is_not_taken_in_by_the_next_run(photos, cli
     cli("export", "photos", "--out", photos / "sorted")
 
     assert "version 1, unchanged" in cli("run", "--name", "photos").out
-    assert len(Folder(photos / "sorted").list_files()) == FILES - 1
+    assert len(open_source(photos / "sorted").scan()) == FILES - 1
 
 
 def test_options_choose_the_version_and_the_rows(photos, cli, tmp_path):

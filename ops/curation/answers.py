@@ -21,7 +21,7 @@ from covey.ops.encoders.spec import SPEC_FILE
 from covey.ops.encoders.vocabulary import Vocabulary
 from covey.ops.errors import InputError
 from covey.ops.images.columns import PLACE_COLUMNS
-from covey.ops.images.entries import as_text, file_stamp
+from covey.ops.images.entries import Source, as_text, file_stamp
 from covey.ops.images.names import Finder, plain_path
 from covey.ops.store.collection import Collection
 from covey.ops.store.files import file_digest
@@ -68,6 +68,12 @@ class Answers:
         stored, seen = self._published_members, self.version.corrections
         clusters = self.log.apply(stored["found"], seen)
         return as_found(stored, clusters, self.log.confidences(stored["found_confidence"], seen))
+
+    @cached_property
+    def source(self) -> Source:
+        from covey.ops.images.sources import recorded_source
+
+        return recorded_source(self.collection.output(self.version, "images").facts)
 
     @cached_property
     def members(self) -> pd.DataFrame:

@@ -79,6 +79,7 @@ def prune(collection: Collection, keep: int) -> Pruned:
         freed += sum(delete_path(home() / "vectors" / orphan) for orphan in orphans)
         freed += sum(map(delete_path, collection.scratch.glob(f"{PARTIAL}*")))
         freed += sum(map(delete_path, _abandoned(collection)))
+        freed += sum(map(delete_path, _unused_tables(collection)))
         collection.forget_dropped_versions()
         _drop_contact_sheets(collection)
     return Pruned(dropped, freed / 1e6)
@@ -94,6 +95,12 @@ def encoders_of(spec_files: Iterable[Path]) -> set[str]:
         with contextlib.suppress(OSError, ValueError):  # Damaged, or being replaced.
             found.add(EncoderSpec.load(path.parent).fingerprint)
     return found
+
+
+def _unused_tables(collection: Collection) -> list[Path]:
+    settings = [collection.settings, *(version.settings for version in collection.versions())]
+    used = {some.source.rpartition("/")[2] for some in settings if some}
+    return [path for path in collection.tables.glob("*") if path.stem not in used]
 
 
 def _abandoned(collection: Collection) -> list[Path]:

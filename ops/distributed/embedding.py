@@ -3,6 +3,7 @@
 import functools
 import logging
 import os
+import socket
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from covey.ops.images.columns import PREFIX
 from covey.ops.images.entries import Source
 from covey.ops.images.sources import open_source
 from covey.ops.settings import OperatingSettings, SourceSettings
+from covey.ops.store.remote import Unreachable
 
 TASK_IMAGES = (16, 2048)
 TASKS_EACH = 8  # So that a slow or lost worker holds up little.
@@ -60,18 +62,25 @@ def embed_on_cluster(
         for batch in embedded.iter_batches(batch_size=None, batch_format="pyarrow"):
             if "refusal" in batch.column_names:
                 raise InputError(batch["refusal"][0].as_py())
+            if "outage" in batch.column_names:
+                raise Unreachable(batch["outage"][0].as_py())
             yield Embedded.from_table(batch)
 
 
 def _embed(
-    rows: pa.Table, folder: Path, location: Path, reading: SourceSettings, cpus: int
+    rows: pa.Table, folder: Path, location: Path | None, reading: SourceSettings, cpus: int
 ) -> Iterator[pa.Table]:
     try:
         encoder, source = _opened(folder, location, reading, cpus)
     except InputError as error:  # Raised, it would reach the user as pages of Ray's tracebacks.
         yield pa.table({"refusal": [str(error)]})
         return
-    if batches := list(encoder.embed(source.readers(rows.to_pandas(ignore_metadata=True)), {})):
+    try:
+        batches = list(encoder.embed(source.readers(rows.to_pandas(ignore_metadata=True)), {}))
+    except Unreachable as error:
+        yield pa.table({"outage": [f"On the Ray node {socket.gethostname()}: {error}"]})
+        return
+    if batches:
         yield joined(batches).table()
 
 
@@ -81,8 +90,8 @@ class _GpuWorker:
 
 @functools.lru_cache(maxsize=1)
 def _opened(
-    folder: Path, location: Path, reading: SourceSettings, cpus: int
+    folder: Path, location: Path | None, reading: SourceSettings, cpus: int
 ) -> tuple[Encoder, Source]:
-    require_shared(folder, location)
+    require_shared(folder, location or folder)
     os.environ["LOKY_MAX_CPU_COUNT"] = str(cpus)  # `in_threads` would use all of the node's.
     return Encoder(folder), open_source(reading)

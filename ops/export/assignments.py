@@ -1,6 +1,7 @@
 """`covey export`: a version's assignments as a table, or as a folder for each cluster."""
 
 import os
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from covey.ops.errors import InputError
 from covey.ops.export.folders import new_export_folder, write_folders
 from covey.ops.export.selection import chosen_rows, with_embeddings
 from covey.ops.export.tables import SUFFIXES, table_target, write_table
+from covey.ops.export.uploads import Target, Url, new_prefix
+from covey.ops.store.urls import is_url
 
 # Whoever types one of these wants a file, and would not expect a folder of that name.
 OTHER_FILE_SUFFIXES = (".xlsx", ".xls", ".ods", ".tsv", ".txt", ".json", ".jsonl", ".pq", ".zip")
@@ -18,7 +21,7 @@ OTHER_FILE_SUFFIXES = (".xlsx", ".xls", ".ods", ".tsv", ".txt", ".json", ".jsonl
 
 @dataclass(frozen=True)
 class Exported:
-    path: Path
+    path: Target
     table: pd.DataFrame  # The rows that were written. A folder's have `exported_as` too.
     unclustered: int = 0  # Rows that a folder has no place for.
     missing: dict[str, str] = field(default_factory=dict)  # Paths that changed since the run.
@@ -38,20 +41,23 @@ def export(
     named = Path(out).expanduser()
     suffix = "" if os.fspath(out).endswith(("/", os.sep)) else named.suffix.lower()
     if suffix in SUFFIXES + OTHER_FILE_SUFFIXES:
-        path = table_target(out)
-        if os.path.lexists(named) or path.exists():
+        file = table_target(out)
+        if os.path.lexists(named) or file.exists():
             raise InputError(f"{out} exists. Delete it, or give --out a new name.")
         if links:
             raise InputError("--links is for a folder. Leave it out, or give --out a folder.")
         if embeddings:
-            table = with_embeddings(answers, table, as_columns=path.suffix.lower() == ".csv")
-        write_table(table, path)
-        return Exported(path, table)
+            table = with_embeddings(answers, table, as_columns=file.suffix.lower() == ".csv")
+        write_table(table, file)
+        return Exported(file, table)
     unclustered = int((table["cluster"] < 0).sum())
     if unclustered == len(table):
         raise InputError("No clustered image is left to export. Lower --min-confidence.")
-    path = named.resolve()
-    with new_export_folder(path):
+    if links and is_url(out):
+        raise InputError("A bucket cannot hold links. Leave out --links.")
+    target: Target = Url(str(out)) if is_url(out) else named.resolve()
+    staging = new_prefix(target) if isinstance(target, Url) else nullcontext(target)
+    with staging as path, new_export_folder(path):
         places, missing = write_folders(answers, table, path, links=links)
         if places.empty:
             name, reason = next(iter(missing.items()))
@@ -61,4 +67,4 @@ def export(
         if embeddings:
             table = with_embeddings(answers, table, as_columns=False)
             write_table(table, path / "embeddings.parquet")
-    return Exported(path, table, unclustered, missing)
+    return Exported(target, table, unclustered, missing)

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 from covey.ops.errors import InputError
+from covey.ops.export.uploads import Target, Url, local_copy
 from covey.ops.export.written import written_columns
 from covey.ops.images.names import folder_labels, plain_path
 
@@ -31,8 +32,16 @@ PLOT_WIDTHS, PLOT_MARGIN, PLOT_ROW = (10.9, 14.1), 1.8, 0.45
 PLOT_PIXELS_AN_INCH, POINTS_AN_INCH = 100, 72
 
 
-def require_earlier_table(path: Path, *, has_label_column: bool = False) -> None:
+def require_earlier_table(path: Target, *, has_label_column: bool = False) -> None:
     """People add a `label` too. It is covey's if it is the folders, or the source has one."""
+    if isinstance(path, Url):
+        with local_copy(path) as copy:
+            _require_earlier(copy, written_columns(path), has_label_column)
+    else:
+        _require_earlier(path, written_columns(path), has_label_column)
+
+
+def _require_earlier(path: Path, written: list[str], has_label_column: bool) -> None:
     if _holds_nothing(path):
         return
     try:
@@ -41,7 +50,6 @@ def require_earlier_table(path: Path, *, has_label_column: bool = False) -> None
         if usual is None:
             raise _not_ours(path, "--out")
         others = [name for name in columns if name not in usual.split()]
-        written = written_columns(path)
         added = [
             name for name in others if not (re.fullmatch(TABLES[usual], name) or name in written)
         ]

@@ -1,7 +1,5 @@
 """A source's vectors as a Parquet file, which is itself a valid source."""
 
-from pathlib import Path
-
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,15 +9,17 @@ from covey.ops.encoders.embedding import Encoder
 from covey.ops.encoders.machine import Machine
 from covey.ops.encoders.vectors import list_column
 from covey.ops.errors import InputError
+from covey.ops.export.uploads import Target, writing
 from covey.ops.images.entries import require_images
 from covey.ops.images.sources import open_source
 from covey.ops.settings import TRAINED_ENCODERS, Settings
-from covey.ops.store.files import replacing
 
 ROWS_AT_ONCE = 65_536
 
 
-def write_embeddings(settings: Settings, path: Path, machine: Machine) -> tuple[int, pd.DataFrame]:
+def write_embeddings(
+    settings: Settings, path: Target, machine: Machine
+) -> tuple[int, pd.DataFrame]:
     """Write a row for each readable image. Returns their number, and the others with reasons."""
     source = open_source(settings)
     if source.holds_vectors:
@@ -39,7 +39,7 @@ def write_embeddings(settings: Settings, path: Path, machine: Machine) -> tuple[
     readable = images[images["reason"].isna()]
     vector = pa.list_(pa.float32(), embedded.vectors.shape[1])
     schema = pa.schema({"path": pa.string(), "image_id": pa.string(), "embedding": vector})
-    with replacing(path) as partial, pq.ParquetWriter(partial, schema) as writer:
+    with writing(path) as partial, pq.ParquetWriter(partial, schema) as writer:
         for start in range(0, len(readable), ROWS_AT_ONCE):
             rows = readable.iloc[start : start + ROWS_AT_ONCE]
             vectors = embedded.vectors[embedded.ids.get_indexer(rows["image_id"])]

@@ -19,7 +19,6 @@ from covey.ops.images.cutouts import are_cutouts
 from covey.ops.images.entries import distinct
 from covey.ops.images.folder import EXPORT_MARKER, IMAGE_SUFFIXES
 from covey.ops.images.pictures import read_each
-from covey.ops.images.sources import open_source
 from covey.ops.progress import progress_bar
 
 
@@ -46,7 +45,7 @@ def write_folders(
 ) -> tuple[pd.Series, dict[str, str]]:
     """Where each clustered row went, and by path the reason why any could not be read."""
     table = table[table["cluster"] >= 0]
-    source, images = open_source(answers.version.settings), answers.images.loc[table.index]
+    source, images = answers.source, answers.images.loc[table.index]
     if source.holds_vectors:
         raise InputError(f"{source.location} holds only vectors. Export a .parquet or .csv file.")
     if links and images["file"].isna().any():

@@ -6,8 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from covey.ops.errors import InputError
+from covey.ops.export.uploads import Target, Url, writing
 from covey.ops.export.written import remember_columns
-from covey.ops.store.files import replacing
+from covey.ops.store.urls import is_url
 
 SUFFIXES = (".parquet", ".csv")
 PATH_COLUMNS = ("path", "duplicate_of", "near_duplicate_of", "leaks_from")
@@ -15,14 +16,16 @@ PATH_COLUMNS = ("path", "duplicate_of", "near_duplicate_of", "leaks_from")
 
 def table_target(
     out: str | os.PathLike[str], source: str | None = None, suffixes: tuple[str, ...] = SUFFIXES
-) -> Path:
+) -> Target:
     """Where a table may go. Call it before the long work, not after."""
-    path = Path(out).expanduser().resolve()
-    if path.suffix.lower() not in suffixes or path.is_dir():
+    path: Target = Url(str(out)) if is_url(out) else Path(out).expanduser().resolve()
+    if path.suffix.lower() not in suffixes or os.path.isdir(path):
         raise InputError(f"Cannot write a table to {out}. Name a {' or '.join(suffixes)} file.")
-    if source and path.exists() and os.path.exists(source) and path.samefile(source):
+    both_exist = source and os.path.exists(path) and os.path.exists(source)
+    if source and (path == source or (both_exist and os.path.samefile(path, source))):
         raise InputError(f"{out} is the source itself. Give --out another file.")
-    require_writable(path)
+    if isinstance(path, Path):
+        require_writable(path)
     return path
 
 
@@ -33,10 +36,10 @@ def require_writable(path: Path) -> None:
         raise InputError(f"Cannot write in {folder}. Give --out another place.")
 
 
-def write_table(table: pd.DataFrame, path: Path) -> None:
+def write_table(table: pd.DataFrame, path: Target) -> None:
     is_parquet = path.suffix.lower() == ".parquet"
     names = list(table if is_parquet else _defused(pd.Series(table.columns, dtype="str")))
-    with replacing(path) as partial:
+    with writing(path) as partial:
         remember_columns(path, names)
         if is_parquet:
             table.to_parquet(partial, index=False)

@@ -7,16 +7,16 @@ from covey.ops.store.files import Damaged, fingerprint, read_json, write_json
 from covey.ops.store.home import home
 
 
-def remember_columns(table: Path, names: list[str]) -> None:
+def remember_columns(table: Path | str, names: list[str]) -> None:
     with suppress(OSError):  # A home that may only be read is no reason to withhold a result.
         write_json(_record(table), names)
 
 
-def written_columns(table: Path) -> list[str]:
+def written_columns(table: Path | str) -> list[str]:
     with suppress(Damaged):
         return read_json(_record(table), [])
     return []
 
 
-def _record(table: Path) -> Path:
+def _record(table: Path | str) -> Path:
     return home() / "written" / f"{fingerprint(str(table))}.json"

@@ -1,9 +1,14 @@
 """A source's other columns, which the images table carries along and no stage learns from."""
 
 import json
+from collections.abc import Sequence
 
 import pandas as pd
 import pyarrow as pa
+
+from covey.ops.errors import InputError
+from covey.ops.images.names import composed
+from covey.ops.store.urls import without_credentials
 
 PREFIX = "column:"
 PLACE_COLUMNS = ("frame_seconds", "box")  # They tell apart the rows of one file.
@@ -44,3 +49,41 @@ def plain_columns(table: pa.Table) -> pd.DataFrame:
             column = pd.Series([classes.get(id_, id_) for id_ in values.to_pylist()], dtype="str")
         columns[name] = column
     return pd.DataFrame(columns, pd.RangeIndex(len(table)))
+
+
+def uniform(cells: pd.Series) -> pd.Series:
+    """In one type that Parquet can hold: text, if they are of several."""
+    if pd.api.types.is_float_dtype(cells):
+        return cells.astype(cells.dtype.type)
+    if not pd.api.types.is_object_dtype(cells):
+        return cells
+    try:
+        values = pa.array(cells, from_pandas=True)
+    except pa.ArrowException, OverflowError:
+        return cells.map(str, na_action="ignore").astype("str")
+    return values.to_pandas(types_mapper=NULLABLE.get).set_axis(cells.index)
+
+
+def unsigned(cells: pd.Series) -> pd.Series:
+    """Without the credentials in any URLs."""
+    if not isinstance(cells.dtype, pd.StringDtype):
+        return cells
+    urls = cells[cells.str.contains("://", regex=False, na=False)]
+    return cells.mask(cells.index.isin(urls.index), urls.map(without_credentials))
+
+
+def column_named(wanted: str, names: Sequence[str]) -> str | None:
+    """Whatever its case, its spaces and the form of its accents."""
+    if wanted in names:
+        return wanted
+    return next((name for name in names if spelling(name) == spelling(wanted)), None)
+
+
+def require_column(wanted: str, names: Sequence[str], table: str) -> str:
+    if (name := column_named(wanted, names)) is None:
+        raise InputError(f"{table} has no column {wanted!r}. Its columns are: {', '.join(names)}.")
+    return name
+
+
+def spelling(name: str) -> str:
+    return composed(name).strip().lower()

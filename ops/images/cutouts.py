@@ -30,9 +30,6 @@ class Cutouts(Source):
         self.inner, self.passed_over = inner, 0
         self.path, self.location, self.settings = inner.path, inner.location, inner.settings
 
-    def entries(self, label_column: str | None, known: dict) -> Iterator:
-        return self.inner.entries(label_column, known)
-
     def stamps(self) -> dict[str, str | None]:
         return self.inner.stamps()
 

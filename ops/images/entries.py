@@ -7,7 +7,7 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import IO
 
@@ -15,10 +15,8 @@ import pandas as pd
 import pyarrow as pa
 
 from covey.ops.errors import InputError
-from covey.ops.images.columns import PREFIX
 from covey.ops.images.decode import Header, measure, read_header
 from covey.ops.images.limits import NO_MEMORY, NotAnImage, Unreadable
-from covey.ops.images.names import composed, folder_labels
 from covey.ops.settings import SourceSettings
 from covey.ops.store.files import replacing
 
@@ -38,15 +36,21 @@ COLUMNS = {
     "label": "str",
     "row": "int64",
     "file": "object",
+    "url": "str",
+    "container": "str",
     "stamp": "str",
+    "container_stamp": "str",
 }
 DESCRIBED = ("image_id", "size", *Header._fields)  # What `Entry.describe` learns from the bytes.
+STAMPS = ["stamp", "container_stamp"]
 LEFT_UNREAD = "not an image"
+PASSED_OVER = "passed over"  # It gets no row, and is remembered so as not to be fetched again.
+TOO_LARGE = f"larger than the limit of {MAX_FILE_BYTES >> 30} GiB"
 
 
 @dataclass(slots=True)
 class Entry:
-    """One source image. It lives in `file`, or else in `row` of the source table."""
+    """One source image. It lives in `file`, at `url`, or else in `row` of a table or archive."""
 
     path: str
     image_id: str | None = None
@@ -60,17 +64,22 @@ class Entry:
     label: str | None = None
     row: int = -1
     file: bytes | None = None  # Bytes, because a file's name need not be valid text.
+    url: str | None = None
+    container: str | None = None  # That table or archive, unless it is the source itself.
     stamp: str | None = None  # Changes whenever the file does, which saves hashing it again.
+    container_stamp: str | None = None
 
-    def describe(self, data: bytes) -> None:
+    def describe(self, data: bytes, *, is_meant: bool = True) -> None:
+        """Unless it `is_meant` as an image, it is passed over if it is none."""
         self.image_id, self.size = content_hash(data), len(data)
         try:
             if not data:
-                raise Unreadable("empty file")
+                raise NotAnImage("empty file")
             for name, value in read_header(io.BytesIO(data))._asdict().items():
                 setattr(self, name, value)
         except Unreadable as error:
-            self.reason = str(error)
+            is_other = isinstance(error, NotAnImage) and not is_meant
+            self.reason = PASSED_OVER if is_other else str(error)
 
 
 class Source(ABC):
@@ -79,15 +88,19 @@ class Source(ABC):
     # Files with these endings get a row too, whose reason is LEFT_UNREAD, for a wrapper to open.
     unread_suffixes: tuple[str, ...] = ()
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.location = as_text(str(path))
-        self.settings = SourceSettings(source=self.location)  # What opens it again.
+    def __init__(self, path: Path | None, location: str) -> None:
+        self.path = path  # What a machine must have mounted to read it. None for a bucket.
+        self.location = location
+        self.settings = SourceSettings(source=location)  # What opens it again.
         self.passed_over = 0
 
     @property
     def holds_vectors(self) -> bool:
         return False
+
+    @abstractmethod
+    def scan(self, labels: str | None = None, earlier: pd.DataFrame | None = None) -> pd.DataFrame:
+        """One row per image. Files that match their stamp in an `earlier` scan are not read."""
 
     def scan_again(self, labels: str | None, caches: Path) -> pd.DataFrame:
         """A scan that reads only what has changed since the last one with this folder."""
@@ -95,50 +108,22 @@ class Source(ABC):
         with contextlib.suppress(OSError, pa.ArrowException):
             last = pd.read_parquet(cache, page_checksum_verification=True)
         images = self.scan(labels, last)
-        if images["stamp"].notna().any():
-            with replacing(cache) as partial:
-                images.to_parquet(partial, write_page_checksum=True)
+        with replacing(cache) as partial:
+            self.to_remember(images).to_parquet(
+                partial, compression="zstd", write_page_checksum=True
+            )
         return images
 
-    def scan(self, labels: str | None = None, earlier: pd.DataFrame | None = None) -> pd.DataFrame:
-        """One row per image. Files that match their stamp in an `earlier` scan are not read."""
-        known = {}
-        if earlier is not None and set(DESCRIBED) <= set(earlier):
-            stamped = earlier[earlier["stamp"].notna() & earlier["reason"].isna()]
-            known = {row.file: row for row in stamped.itertuples()}
-        self.passed_over = 0
-        by_folder = self.means_folders(labels or "")
-        entries = list(self.entries(None if by_folder else labels, known))
-        found = (
-            folder_labels(self.with_slashes(entry.path) for entry in entries)
-            if by_folder
-            else [entry.label and composed(entry.label) for entry in entries]
-        )
-        for entry, label in zip(entries, found, strict=True):
-            entry.label = label
-        if labels and entries and all(entry.label is None for entry in entries):
-            raise InputError(
-                f"--labels {labels} labels no image in {self.location}. "
-                "Name a column that has values, or keep each class in its own folder."
-            )
-        return entry_table(entries).join(self.other_columns().add_prefix(PREFIX))
-
-    def other_columns(self) -> pd.DataFrame:
-        """A row for each entry of the scan that has just been made."""
-        return pd.DataFrame()
+    def to_remember(self, images: pd.DataFrame) -> pd.DataFrame:
+        """What the next scan should have as `earlier`."""
+        return images
 
     def stamps(self) -> dict[str, str | None]:
         """By file, what changes when it does. None of them is read."""
-        return {str(self.path): file_stamp(os.fsencode(self.path))}
-
-    def means_folders(self, labels: str) -> bool:
-        return labels.strip().lower() == "folders"
+        return {}
 
     def with_slashes(self, path: str) -> str:
         return path
-
-    @abstractmethod
-    def entries(self, label_column: str | None, known: dict) -> Iterator[Entry]: ...
 
     def readers(self, images: pd.DataFrame) -> Iterator[tuple[str, Reader]]:
         """For rows of a scan: the image id, and a call that gives its bytes on any thread."""
@@ -147,10 +132,8 @@ class Source(ABC):
 
     def open(self, row: pd.Series) -> IO[bytes]:
         """The seekable file behind a row that was left unread. It may raise `Unreadable`."""
-        try:
+        with unreadable_on_error():
             return open(row["file"], "rb")
-        except OSError as error:
-            raise Unreadable(f"cannot read the file: {error.strerror}") from error
 
 
 def entry_table(entries: list[Entry]) -> pd.DataFrame:
@@ -160,6 +143,12 @@ def entry_table(entries: list[Entry]) -> pd.DataFrame:
             for name, dtype in COLUMNS.items()
         }
     )
+
+
+def entries_of(images: pd.DataFrame) -> list[Entry]:
+    order = (field.name for field in fields(Entry))
+    columns = (images[name].to_numpy(object, na_value=None).tolist() for name in order)
+    return [Entry(*values) for values in zip(*columns, strict=True)]
 
 
 def distinct(images: pd.DataFrame) -> pd.DataFrame:
@@ -196,34 +185,51 @@ def checked(image_id: str, read: Reader) -> Reader:
     return read_and_check
 
 
-def read_file(file: bytes) -> bytes:
+def refusing(reason: str) -> Reader:
+    def refuse() -> bytes:
+        raise Unreadable(reason)
+
+    return refuse
+
+
+@contextlib.contextmanager
+def unreadable_on_error() -> Iterator[None]:
     try:
-        if not os.path.isfile(file):  # Opening a pipe would wait for ever.
-            raise Unreadable("no such file")
-        if os.path.getsize(file) > MAX_FILE_BYTES:
-            raise Unreadable(f"larger than the limit of {MAX_FILE_BYTES >> 30} GiB")
-        with open(file, "rb") as opened:
-            return opened.read()
+        yield
     except OSError as error:
         raise Unreadable(f"cannot read the file: {error.strerror}") from error
     except MemoryError as error:
         raise Unreadable(NO_MEMORY) from error
 
 
+def read_file(file: bytes) -> bytes:
+    with unreadable_on_error():
+        if not os.path.isfile(file):  # Opening a pipe would wait for ever.
+            raise Unreadable("no such file")
+        if os.path.getsize(file) > MAX_FILE_BYTES:
+            raise Unreadable(TOO_LARGE)
+        with open(file, "rb") as opened:
+            return opened.read()
+
+
 def describe_file(entry: Entry, known: dict) -> Entry:
     """Fill in an entry from its file, or from an earlier scan if the file has not changed."""
     assert entry.file is not None
     entry.stamp = file_stamp(entry.file)
-    earlier = known.get(entry.file)
-    if earlier is not None and earlier.stamp == entry.stamp:
-        for name in DESCRIBED:
-            setattr(entry, name, getattr(earlier, name))
-        return entry
-    try:
-        entry.describe(read_file(entry.file))
-    except Unreadable as error:
-        entry.reason = str(error)
+    if not recall(entry, known.get(entry.file)):
+        try:
+            entry.describe(read_file(entry.file))
+        except Unreadable as error:
+            entry.reason = str(error)
     return entry
+
+
+def recall(entry: Entry, earlier: Entry | None) -> bool:
+    if earlier is None or earlier.stamp != entry.stamp:
+        return False
+    for name in (*DESCRIBED, "reason"):
+        setattr(entry, name, getattr(earlier, name))
+    return True
 
 
 def file_stamp(file: bytes) -> str | None:

@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from covey.ops.images.entries import Entry, Reader, Source, as_text, describe_file
+from covey.ops.images.entries import Entry, Reader, Source, as_text, describe_file, entry_table
 from covey.ops.images.tables import vector_entry
 
 
@@ -16,11 +15,14 @@ class GivenImages(Source):
     """Each item is a path, the bytes of a file, or {bytes, path}."""
 
     def __init__(self, items: list[Any], names: list[str] | None = None) -> None:
-        super().__init__(Path("the input"))
+        super().__init__(None, "the input")
         self.items, self.names = items, names
         self.contents: dict[str | None, bytes] = {}
 
-    def entries(self, label_column: str | None, known: dict) -> Iterator[Entry]:
+    def scan(self, labels: str | None = None, earlier: pd.DataFrame | None = None) -> pd.DataFrame:
+        return entry_table(list(self._entries()))
+
+    def _entries(self) -> Iterator[Entry]:
         for row, item in enumerate(self.items):
             name = self.names[row] if self.names else str(row)
             if isinstance(item, dict):
@@ -46,12 +48,16 @@ class GivenVectors(Source):
     holds_vectors = True
 
     def __init__(self, vectors: list[np.ndarray], names: list[str] | None, length: int) -> None:
-        super().__init__(Path("the input"))
+        super().__init__(None, "the input")
         self.vectors, self.names, self.length = vectors, names, length
 
-    def entries(self, label_column: str | None, known: dict) -> Iterator[Entry]:
-        for row, vector in enumerate(self.vectors):
-            yield vector_entry(self.names and self.names[row], row, vector.ravel(), self.length)
+    def scan(self, labels: str | None = None, earlier: pd.DataFrame | None = None) -> pd.DataFrame:
+        return entry_table(
+            [
+                vector_entry(self.names and self.names[row], row, vector.ravel(), self.length)
+                for row, vector in enumerate(self.vectors)
+            ]
+        )
 
     def readers(self, images: pd.DataFrame) -> Iterator[tuple[str, Reader]]:
         for image_id, row in zip(images["image_id"], images["row"], strict=True):

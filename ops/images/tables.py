@@ -1,12 +1,15 @@
-"""Sources that are tables: lists of paths, images held in Parquet, and ready-made vectors."""
+"""Tables: lists of paths, images held in Parquet, and ready-made vectors."""
 
 import csv
+import functools
 import io
-import json
+import itertools
 import os
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,205 +20,196 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from covey.ops.errors import InputError, first_line
-from covey.ops.images.columns import is_plain, plain_columns
-from covey.ops.images.entries import (
-    Entry,
-    Reader,
-    Source,
-    checked,
-    content_hash,
-    describe_file,
-)
-from covey.ops.images.names import Finder, composed, plain_path
-from covey.ops.progress import progress_bar
+from covey.ops.images.columns import column_named, is_plain, plain_columns, spelling
+from covey.ops.images.containers import Container, Place
+from covey.ops.images.entries import Entry, content_hash, from_text
+from covey.ops.images.names import Finder
+from covey.ops.images.roles import find_roles
+from covey.ops.settings import SourceSettings
+from covey.ops.store.remote import Uninstalled, checked_url
+from covey.ops.store.urls import is_url, without_credentials
+
+FOLDER_KEY = b"covey.folder"  # In a table's metadata: where its relative paths start.
+BATCH_ROWS, BATCH_BYTES = 256, 2**24
+SAMPLE_ROWS = 8
 
 
-class Table(Source):
-    """Shared by the table sources. Columns are found whatever their case."""
+class Table(Container):
+    """A relative path starts at the table's own folder."""
 
-    columns: list[str]
+    def __init__(self, place: Place, settings: SourceSettings) -> None:
+        super().__init__(place, settings)
+        self._finder = Finder(Path(place.address).parent)
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        self._finder = Finder(path.parent)
-
-    def means_folders(self, labels: str) -> bool:
-        return labels == "folders" or (super().means_folders(labels) and not self.column(labels))
-
-    def with_slashes(self, path: str) -> str:
-        return plain_path(path)
-
-    def column(self, wanted: str) -> str | None:
-        if wanted in self.columns:
-            return wanted
-        return next((name for name in self.columns if _key(name) == _key(wanted)), None)
-
-    def require(self, wanted: str) -> str:
-        if (name := self.column(wanted)) is None:
-            raise InputError(
-                f"{self.path} has no column {wanted!r}. Its columns are: {', '.join(self.columns)}."
-            )
-        return name
-
-    def file_entry(self, path: str | None, row: int, known: dict) -> Entry:
-        """A relative path starts at the table's own folder."""
+    def _outside(self, path: str | None, row: int) -> Entry:
         if not path:
-            return Entry(f"row {row + 1}", row=row, reason="the row has no path")
-        file = self._finder.find(path)
-        return describe_file(Entry(path, row=row, file=os.fsencode(file)), known)
+            return Entry(self._unnamed(f"row {row + 1}"), row=row, reason="the row has no path")
+        entry = Entry(without_credentials(path), row=row)
+        if is_url(url := path.strip()):
+            try:
+                entry.url = checked_url(url)
+            except Uninstalled:
+                raise
+            except InputError as error:
+                entry.reason = str(error).rstrip(".")
+        elif is_url(self.place.address) and not os.path.isabs(path):
+            scheme, _, folder = posixpath.dirname(self.place.address).partition("://")
+            entry.url = f"{scheme}://{posixpath.normpath(f'{folder}/{path.replace("\\", "/")}')}"
+        else:
+            file = self._finder.find(path)
+            if "\\x" in path and not os.path.exists(file):
+                file = self._finder.find(from_text(path))
+            entry.file = os.fsencode(file)
+        return entry
+
+    def _unnamed(self, text: object) -> str:
+        return f"{self.place.name}/{text}" if self.place.name else str(text)
 
 
 class CsvList(Table):
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
+    kind = "paths"
+
+    def __init__(self, place: Place, settings: SourceSettings) -> None:
+        super().__init__(place, settings)
+        if settings.embedding_column:
+            raise InputError(f"{place.address} cannot hold vectors. Give them as Parquet.")
+        wanted = settings.path_column or settings.image_column or "path"
         try:
-            text = path.read_bytes().decode("utf-8-sig")
-            self.columns, self.rows = _header_and_rows(text, path)
+            with place.open() as file:
+                text = file.read().decode("utf-8-sig")
+            header, rows = _header_and_rows(text, place.address, wanted)
         except (UnicodeDecodeError, csv.Error) as error:
             raise InputError(
-                f"{path} is not CSV in UTF-8 ({first_line(error)}). Save it as 'CSV UTF-8'."
+                f"{place.address} is not CSV in UTF-8 ({first_line(error)}). "
+                "Save it as 'CSV UTF-8'."
             ) from error
+        self._path = column_named(wanted, header) or wanted
+        self._records = [dict(zip(header, cells, strict=False)) for cells in rows]
+        self.count = len(rows)
+        self.column_names = [name for name in dict.fromkeys(header) if name not in ("", self._path)]
 
-    def entries(self, label_column: str | None, known: dict) -> Iterator[Entry]:
-        path_name = self.require("path")
-        label_name = label_column and self.require(label_column)
-        with progress_bar("Reading", len(self.rows), "file") as bar:
-            for row, cells in enumerate(self.rows):
-                record = dict(zip(self.columns, cells, strict=False))
-                entry = self.file_entry(record.get(path_name), row, known)
-                entry.label = record.get(label_name, "").strip() or None if label_name else None
-                yield entry
-                bar.update()
+    def entries(self, unread_suffixes: tuple[str, ...]) -> Iterator[Entry]:
+        for row, record in enumerate(self._records):
+            yield self._outside(record.get(self._path), row)
 
     def other_columns(self) -> pd.DataFrame:
-        records = [dict(zip(self.columns, cells, strict=False)) for cells in self.rows]
-        names = [
-            name for name in dict.fromkeys(self.columns) if name and name != self.column("path")
-        ]
-        return pd.DataFrame(records, columns=names, dtype="str").replace("", None)
+        return pd.DataFrame(self._records, columns=self.column_names, dtype="str").replace("", None)
 
 
 class ParquetTable(Table):
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        try:
-            with pq.ParquetFile(path) as file:
-                self.schema, groups = file.schema_arrow, range(file.num_row_groups)
-                self.group_sizes = [file.metadata.row_group(group).num_rows for group in groups]
-        except (OSError, pa.ArrowException) as error:
-            raise InputError(
-                f"{path} is not a readable Parquet file ({first_line(error)}). Write it again."
-            ) from error
-        self.columns = self.schema.names
+    """Images as bytes or {bytes, path}, vectors as their float32 values, or else only paths."""
 
-    def entries(self, label_column: str | None, known: dict) -> Iterator[Entry]:
-        labels = self._labels(self.require(label_column)) if label_column else None
-        with progress_bar("Reading", sum(self.group_sizes), "row") as bar:
-            for entry in self.unlabelled_entries(known):
-                entry.label = labels[entry.row] if labels else None
-                yield entry
-                bar.update()
+    def __init__(self, place: Place, settings: SourceSettings) -> None:
+        super().__init__(place, settings)
+        self._footer = None
+        with self._opened() as file:
+            schema, self._footer = file.schema_arrow, file.metadata
+        groups = list(map(self._footer.row_group, range(self._footer.num_row_groups)))
+        self._group_sizes = [group.num_rows for group in groups]
+        self.count = sum(self._group_sizes)
+        row_bytes = max((g.total_byte_size // (g.num_rows or 1) for g in groups), default=0)
+        self._batch_rows = int(np.clip(BATCH_BYTES // (row_bytes or 1), 1, BATCH_ROWS))
+        if folder := (schema.metadata or {}).get(FOLDER_KEY):
+            self._finder = Finder(Path(os.fsdecode(folder)))
+        sample = functools.cache(self._sample)
+        self.roles = find_roles(place.address, schema, settings, sample, self._may_exist)
+        self.kind = "images" if self.roles.image else "vectors" if self.roles.embedding else "paths"
+        plain = (field.name for field in schema if is_plain(field.type))
+        self.column_names = [name for name in plain if name != self.roles.path]
+
+    def entries(self, unread_suffixes: tuple[str, ...]) -> Iterator[Entry]:
+        paths: list[str | None] = [None] * self.count
+        if self.roles.path:
+            values = self._read([self.roles.path])[0].to_pylist()
+            paths = [None if path is None else str(path) for path in values]
+        if self.roles.image:
+            for row, cell in enumerate(self._cells(self.roles.image)):
+                yield self._image_entry(cell, paths[row], row)
+        elif self.roles.embedding:
+            usual = self._usual_length(self.roles.embedding)
+            for row, cell in enumerate(self._cells(self.roles.embedding)):
+                name = without_credentials(paths[row] or self._unnamed(row))
+                yield vector_entry(name, row, _vector(cell), usual)
+        else:
+            yield from (self._outside(path, row) for row, path in enumerate(paths))
 
     def other_columns(self) -> pd.DataFrame:
-        names = [field.name for field in self.schema if is_plain(field.type)]
-        names = [name for name in names if name != self.column("path")]
-        return plain_columns(pq.read_table(self.path, columns=names))
+        return plain_columns(self._read(self.column_names or [])).reindex(range(self.count))
 
-    def unlabelled_entries(self, known: dict) -> Iterator[Entry]:
-        for row, path in enumerate(self.paths()):
-            yield self.file_entry(path, row, known)
-
-    def paths(self) -> list[str | None]:
-        return [None if path is None else str(path) for path in self._values(self.require("path"))]
-
-    def batches(self, column: str, groups: list[int] | None = None) -> Iterator[pa.Array]:
-        try:
-            # Buffered, so that a file with one huge row group is not read all at once.
-            with pq.ParquetFile(self.path, buffer_size=2**20, pre_buffer=False) as file:
-                for batch in file.iter_batches(256, groups, [column]):
-                    yield batch.column(0)
-        except (OSError, pa.ArrowException) as error:
-            raise InputError(
-                f"{self.path} cannot be read to its end ({first_line(error)}). Write it again."
-            ) from error
-
-    def cells(self, column: str, images: pd.DataFrame) -> Iterator[tuple[str, pa.Scalar]]:
-        """The id and cell of each row of a scan. Row groups that hold none are not read."""
-        images = images[images["row"] < sum(self.group_sizes)].sort_values("row")
-        rows, ids = images["row"].to_numpy(), iter(images["image_id"])
-        group_of = np.searchsorted(np.cumsum(self.group_sizes), rows, "right")
-        is_read = np.isin(np.arange(len(self.group_sizes)), group_of)
-        places = rows - np.cumsum(self.group_sizes * ~is_read)[group_of]
-        batches, start = self.batches(column, np.flatnonzero(is_read).tolist()), 0
+    def contents(self, rows: list[int], sizes: list[int]) -> Iterator[bytes]:
+        """Row groups that hold none of the rows are not read."""
+        if not (column := self.roles.image or self.roles.embedding):
+            return
+        present = np.array([row for row in rows if row < self.count], np.int64)
+        group_of = np.searchsorted(np.cumsum(self._group_sizes), present, "right")
+        is_read = np.isin(np.arange(len(self._group_sizes)), group_of)
+        places = present - np.cumsum(self._group_sizes * ~is_read)[group_of]
+        batches, start = self._batches(column, np.flatnonzero(is_read).tolist()), 0
         while len(places) and (batch := next(batches, None)) is not None:
             count = np.searchsorted(places, start + len(batch))
             for place in (places[:count] - start).tolist():
-                yield next(ids), batch[place]
+                cell = batch[place]
+                yield (
+                    (_bytes_and_path(cell)[0] or b"")
+                    if self.roles.image
+                    else _vector(cell).tobytes()
+                )
             places, start = places[count:], start + len(batch)
 
-    def _values(self, column: str) -> list[Any]:
-        return [value for batch in self.batches(column) for value in batch.to_pylist()]
+    def _image_entry(self, cell: pa.Scalar, name: str | None, row: int) -> Entry:
+        data, path = _bytes_and_path(cell)
+        if data is None:
+            entry = self._outside(path, row)
+        else:
+            entry = Entry(path or self._unnamed(row), row=row)
+            entry.describe(data)
+        entry.path = without_credentials(name or entry.path)
+        return entry
 
-    def _labels(self, column: str) -> list[str | None]:
-        """Hugging Face stores classes as numbers, with their names in the file's metadata."""
-        metadata = json.loads((self.schema.metadata or {}).get(b"huggingface", "{}"))
-        feature = metadata.get("info", {}).get("features", {}).get(column)
-        names = dict(enumerate(feature.get("names", []))) if isinstance(feature, dict) else {}
-        return [
-            None
-            if value is None or value != value or (names and value == -1)
-            else str(names.get(value, value) if names else value)
-            for value in self._values(column)
-        ]
-
-
-class ParquetImages(ParquetTable):
-    """An `image` column of {bytes, path}, where the bytes may be left in the file at `path`."""
-
-    def unlabelled_entries(self, known: dict) -> Iterator[Entry]:
-        paths = self.paths() if self.column("path") else None
-        cells = (cell for batch in self.batches(self.require("image")) for cell in batch)
-        for row, cell in enumerate(cells):
-            data, path = _bytes_and_path(cell)
-            if data is None:
-                entry = self.file_entry(path, row, known)
-            else:
-                entry = Entry(path or str(row), row=row)
-                entry.describe(data)
-            entry.path = (paths and paths[row]) or entry.path
-            yield entry
-
-    def readers(self, images: pd.DataFrame) -> Iterator[tuple[str, Reader]]:
-        inside = images["file"].isna()
-        yield from super().readers(images[~inside])
-        for image_id, cell in self.cells(self.require("image"), images[inside]):
-            yield image_id, checked(image_id, (_bytes_and_path(cell)[0] or b"").__bytes__)
-
-
-class ParquetVectors(ParquetTable):
-    """`path` and `embedding` columns. An entry's bytes are its float32 values."""
-
-    holds_vectors = True
-
-    def unlabelled_entries(self, known: dict) -> Iterator[Entry]:
-        column = self.require("embedding")
-        kind = getattr(self.schema.field(column).type, "value_type", pa.null())
-        if not (pa.types.is_floating(kind) or pa.types.is_integer(kind)):
-            raise InputError(f"The {column!r} column of {self.path} must hold lists of numbers.")
+    def _usual_length(self, column: str) -> int:
         lengths = Counter(
             length
-            for batch in self.batches(column)
+            for batch in self._batches(column)
             for length in pc.list_value_length(batch).to_pylist()
             if length
         )
-        usual = max(lengths, key=lengths.__getitem__, default=0)
-        cells = (cell for batch in self.batches(column) for cell in batch)
-        for row, (path, cell) in enumerate(zip(self.paths(), cells, strict=True)):
-            yield vector_entry(path, row, _vector(cell), usual)
+        return max(lengths, key=lengths.__getitem__, default=0)
 
-    def readers(self, images: pd.DataFrame) -> Iterator[tuple[str, Reader]]:
-        for image_id, cell in self.cells(self.require("embedding"), images):
-            yield image_id, checked(image_id, _vector(cell).tobytes)
+    def _may_exist(self, path: str) -> bool:
+        entry = self._outside(path, 0)
+        return bool(entry.url or (entry.file and os.path.isfile(entry.file)))
+
+    def _sample(self, column: str) -> list[Any]:
+        cells = (cell.as_py() for cell in self._cells(column) if cell.is_valid)
+        return list(itertools.islice(cells, SAMPLE_ROWS))
+
+    def _cells(self, column: str) -> Iterator[pa.Scalar]:
+        return (cell for batch in self._batches(column) for cell in batch)
+
+    def _batches(self, column: str, groups: list[int] | None = None) -> Iterator[pa.Array]:
+        with self._opened() as file:
+            # A group at a time, since pyarrow keeps what it has read until its reader ends.
+            for group in range(file.num_row_groups) if groups is None else groups:
+                for batch in file.iter_batches(self._batch_rows, [group], [column], False):
+                    yield batch.column(column)
+
+    def _read(self, columns: list[str]) -> pa.Table:
+        with self._opened() as file:
+            return file.read(columns, use_threads=False).select(columns)
+
+    @contextmanager
+    def _opened(self) -> Iterator[pq.ParquetFile]:
+        try:
+            # Buffered, so that a file with one huge row group is not read all at once.
+            with self.place.open() as file:
+                yield pq.ParquetFile(
+                    file, metadata=self._footer, buffer_size=2**20, pre_buffer=False
+                )
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(
+                f"{self.place.address} is not a readable Parquet file ({first_line(error)}). "
+                "Write it again."
+            ) from error
 
 
 def vector_entry(path: Any, row: int, vector: np.ndarray, length: int) -> Entry:
@@ -234,28 +228,8 @@ def _vector_fault(vector: np.ndarray, length: int) -> str | None:
     return None if vector.any() else "is all zeros"
 
 
-def open_parquet(path: Path) -> ParquetTable:
-    table = ParquetTable(path)
-    if table.column("embedding") and table.column("path"):
-        return ParquetVectors(path)
-    if image := table.column("image"):
-        kind = table.schema.field(image).type
-        if pa.types.is_struct(kind) or kind in (pa.binary(), pa.large_binary()):
-            return ParquetImages(path)
-    if not table.column("path"):
-        raise InputError(
-            f"{path} needs an 'image' column of {{bytes, path}} or a 'path' column. "
-            f"Its columns are: {', '.join(table.columns)}."
-        )
-    return table
-
-
-def _key(name: str) -> str:
-    return composed(name).strip().lower()
-
-
-def _header_and_rows(text: str, path: Path) -> tuple[list[str], list[list[str]]]:
-    """The header is the first row with a `path` cell, under whichever delimiter shows one."""
+def _header_and_rows(text: str, table: str, path: str) -> tuple[list[str], list[list[str]]]:
+    """The header is the first row with the cell `path`, under whichever delimiter shows one."""
     text = text if "\n" in text else text.replace("\r", "\n")
     text = re.sub(
         r"(?m)^```\w*\r?$", "", text
@@ -266,20 +240,22 @@ def _header_and_rows(text: str, path: Path) -> tuple[list[str], list[list[str]]]
         )
         rows = [row for row in reader if any(cell.strip() for cell in row)]
         for position, header in enumerate(rows[:50]):
-            if "path" not in map(_key, header):
+            if spelling(path) not in map(spelling, header):
                 continue
             body = [row for row in rows[position + 1 :] if row != header]
             if len(header) == 1:  # Lists written by `find` do not quote their commas.
-                return header, _whole_lines(text)
+                return header, _whole_lines(text, spelling(path))
             return header, body
-    raise InputError(f"{path} has no 'path' column. Add a header row that names one.")
+    raise InputError(
+        f"{table} has no {path!r} column. Add a header row that names one, or give --path-column."
+    )
 
 
-def _whole_lines(text: str) -> list[list[str]]:
+def _whole_lines(text: str, path: str) -> list[list[str]]:
     lines = [line.rstrip("\r") for line in text.split("\n") if line.strip()]
     cells = [next(csv.reader([line]))[0] if line[0] == line[-1] == '"' else line for line in lines]
-    header = [_key(cell) for cell in cells].index("path")
-    return [[cell] for cell in cells[header + 1 :] if _key(cell) != "path"]
+    header = [spelling(cell) for cell in cells].index(path)
+    return [[cell] for cell in cells[header + 1 :] if spelling(cell) != path]
 
 
 def _bytes_and_path(cell: pa.Scalar) -> tuple[bytes | None, str | None]:

@@ -11,7 +11,6 @@ from filelock import FileLock
 from covey.ops.curation.answers import Answers
 from covey.ops.errors import InputError
 from covey.ops.images.previews import SIDE as PICTURE_SIDE
-from covey.ops.images.sources import open_source
 from covey.ops.report import sample
 from covey.ops.report.document import document
 from covey.ops.report.filters import filters_of_a_report
@@ -22,6 +21,7 @@ from covey.ops.store.collection import Collection
 from covey.ops.store.files import replacing
 from covey.ops.store.home import lock
 from covey.ops.store.outputs import Facts
+from covey.ops.store.remote import Unreachable
 
 PICTURES_FILE = "pictures.parquet"
 SUMMARY_FILE, SHEET_FILE = "summary.html", "contact_sheet.jpg"
@@ -111,9 +111,8 @@ def _pictures(answers: Answers, ids: list[str]) -> dict[str, bytes]:
     fresh = {}
     if missing := [image_id for image_id in ids if image_id not in last]:
         # If the source has gone, the report counts these as missing pictures.
-        with contextlib.suppress(InputError):
-            source = open_source(answers.version.settings)
-            fresh = thumbnails(source, answers.images, missing, PICTURE_SIDE)
+        with contextlib.suppress(InputError, Unreachable):
+            fresh = thumbnails(answers.source, answers.images, missing, PICTURE_SIDE)
     known = last | {image_id: jpeg(pixels) for image_id, pixels in fresh.items()}
     pictures = {image_id: known[image_id] for image_id in ids if image_id in known}
     if pictures.keys() != last.keys():

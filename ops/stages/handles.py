@@ -79,10 +79,9 @@ class Images(Handle):
 
     @property
     def source(self) -> Source:
-        from covey.ops.images.sources import open_source
+        from covey.ops.images.sources import recorded_source
 
-        names = SourceSettings.model_fields.keys() & self.facts.keys()
-        return open_source(SourceSettings(**{name: self.facts[name] for name in names}))
+        return recorded_source(self.facts)
 
     @property
     def pictures(self) -> Pictures:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from covey.ops.errors import InputError
 from covey.ops.images.arrivals import is_settled
-from covey.ops.images.entries import Source, distinct, require_images
+from covey.ops.images.entries import STAMPS, Source, distinct, require_images
 from covey.ops.images.sources import open_source
 from covey.ops.settings import SourceSettings
 from covey.ops.stages.handles import Candidate, Images, Snapshot
@@ -41,7 +41,7 @@ def list_images(
         )
     # Stamps stay out of the output, so that touching a file makes no new version.
     reading = source.settings.model_dump(exclude_defaults=True, exclude={"source"})
-    stored = images.drop(columns="stamp")
+    stored = images.drop(columns=STAMPS, errors="ignore")
     listed = store.once(record_images, stored, source.location, **reading)
     return replace(listed, news={"passed_over": source.passed_over})
 
@@ -57,6 +57,7 @@ def record_images(work: Work, images: pd.DataFrame, location: str, **reading: An
         "unreadable": unreadable,
         "megabytes": round(images["size"].sum() / 1e6, 1),
         "source": location,
+        "holds_vectors": not contents["height"].any(),
         **reading,
         "contents": digest(contents[["image_id"]].sort_values("image_id")),
     }
@@ -68,8 +69,13 @@ def _without_unsettled(images: pd.DataFrame, published: pd.DataFrame) -> pd.Data
     ready = is_known | images["stamp"].map(is_settled).astype(bool)
     if ready.all():
         return images
-    as_before = published[published["path"].isin(images["path"][~ready])]
-    return pd.concat([images[ready], as_before]).sort_values(["row", "path"], ignore_index=True)
+    was_there = published["path"].isin(images["path"][~ready])
+    if "container" in published:  # A shard that is being replaced has only some of its rows.
+        copying = images["container"][~ready].dropna()
+        was_there |= published["container"].isin(copying)
+        ready &= ~images["container"].isin(copying)
+    kept = pd.concat([images[ready], published[was_there]])
+    return kept.sort_values(["container", "row", "path"], ignore_index=True)
 
 
 def _refuse_vanished(source: Source, images: pd.DataFrame, published: Facts) -> None:

@@ -19,6 +19,7 @@ from covey.ops.settings import (
 )
 from covey.ops.store.collection import Collection
 from covey.ops.store.files import PARTIAL
+from covey.ops.store.urls import is_url
 
 TRAINING_ONLY = ("start_from", "epochs")
 WHEN_IT_COUNTS = {
@@ -60,7 +61,8 @@ def idle_settings(settings: Settings, given: Mapping[str, Any]) -> list[str]:
     usual = flattened(validated({"source": ""}).model_dump())
     chosen = flattened(settings.model_dump(include=set(given)))
     used, why = settings.shaping(), WHEN_IT_COUNTS
-    if open_source(settings).holds_vectors:
+    # A bucket is not asked, since a run on an unchanged one must fetch nothing.
+    if not is_url(settings.source) and open_source(settings).holds_vectors:
         retraining = {"retraining": None, f"tuning.{settings.retraining}": None}
         used = settings.only(ClusterSettings).in_effect() | retraining
         why = dict.fromkeys((*why.keys() - {"sizes"}, "ray_address"), "the source holds images")

@@ -15,6 +15,7 @@ from covey.ops.settings import Settings
 from covey.ops.store.files import Damaged, fingerprint, read_json, read_record, write_json
 from covey.ops.store.home import home, lock
 from covey.ops.store.outputs import Output
+from covey.ops.store.urls import is_url
 from covey.ops.store.versions import Version
 
 VALID_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
@@ -23,7 +24,11 @@ DROPPED = ".dropped"
 
 def default_name(source: str) -> str:
     """A slug of the source's name, or a hash of it where its script has no Latin spelling."""
-    name = Path(source).stem if Path(source).is_file() else Path(source).name
+    path = Path(source)
+    while not path.exists() and re.search(r"[*?\[]", path.name):  # A pattern has its folder's.
+        path = path.parent
+    is_file = path.is_file() or (is_url(source) and path.suffix[1:].isalpha())
+    name = path.stem.removesuffix(".tar") if is_file else path.name
     plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
     slug = re.sub(r"[^a-z0-9_]+", "-", plain.lower())[:100].strip("-_")
     return slug or f"images-{fingerprint(name)[:8]}"
@@ -53,6 +58,7 @@ class Collection:
         self.path = home() / "collections" / name
         self.report_path = self.path / "report.html"
         self.claim_path = self.path / "running.json"
+        self.tables = self.path / "tables"  # Those that programs gave as its source.
         self.scratch = self.path / "scratch"
         # A run holds the first from start to end. The second guards quick edits, during runs too.
         self.run_lock = FileLock(home() / "locks" / f"{name}.run", thread_local=False)

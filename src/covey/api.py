@@ -12,7 +12,8 @@ from covey.ops.config_file import read_config
 from covey.ops.curation.answers import Answers
 from covey.ops.curation.columns import with_columns
 from covey.ops.errors import InputError
-from covey.ops.images.sources import location_of
+from covey.ops.images.kept_tables import keep_table
+from covey.ops.images.sources import location_of, open_source
 from covey.ops.settings import refuse_unknown
 from covey.ops.stages.start import idle_settings, refuse_other_source, updated_settings
 from covey.ops.store.collection import Collection, default_name
@@ -39,7 +40,7 @@ class Result:
 
 
 def run(
-    source: str | os.PathLike[str] | None = None,
+    source: Any = None,
     n_clusters: int | str | None = None,
     *,
     name: str | None = None,
@@ -50,6 +51,7 @@ def run(
 ) -> Result:
     """Cluster `source` and publish the result as a version of the collection `name`.
 
+    `source` is what `covey run` takes, or a DataFrame, a pyarrow table or a list of paths.
     `settings` are those of docs/reference.md, such as `encoder`, `preset`, `labels` and `seed`.
     They override the `config` file, which overrides what the collection has stored.
     Bad input raises `covey.InputError`.
@@ -58,6 +60,8 @@ def run(
     given = {"source": source, "n_clusters": n_clusters}
     changes = read_config(Path(config)) if config else {}
     changes |= settings | {key: value for key, value in given.items() if value is not None}
+    if not isinstance(source, str | os.PathLike | None):
+        name, changes["source"] = _kept(source, name, changes)
     collection = _collection(name, changes.get("source"))
     # Here as well as in the run, so that a slip is refused at once and leaves no record.
     updated = updated_settings(collection.settings, changes)
@@ -81,6 +85,14 @@ def run(
         [*idle, *launched.warnings],
         launched.facts,
         launched.run_id,
+    )
+
+
+def _kept(table: Any, name: str | None, changes: dict[str, Any]) -> tuple[str, str]:
+    """A table with settings that would be refused is not kept."""
+    stored = Collection(name).settings if name else None
+    return keep_table(
+        table, name, lambda file: open_source(updated_settings(stored, changes | {"source": file}))
     )
 
 

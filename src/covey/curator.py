@@ -43,11 +43,17 @@ class Curator:
         return with_columns(answers.table, answers.images)
 
     def assign(
-        self, source: PathLike, *, boxes: PathLike | None = None, frames_every: float | None = None
+        self,
+        source: PathLike,
+        *,
+        boxes: PathLike | None = None,
+        frames_every: float | None = None,
+        **columns: str,
     ) -> pd.DataFrame:
         """Place the images of `source` with the published model. Nothing is stored.
 
         Unless told otherwise, frames are taken from videos as the collection takes its own.
+        `columns` are `image_column`, `path_column` or `embedding_column`, for a table.
         """
         from covey.ops.curation.model import PublishedModel
         from covey.ops.images.entries import require_images
@@ -55,7 +61,7 @@ class Curator:
 
         if frames_every is None and not boxes:
             frames_every = self.settings.frames_every
-        reading = {"boxes": boxes, "frames_every": frames_every}
+        reading = {"boxes": boxes, "frames_every": frames_every, **columns}
         opened = open_source(validated({"source": location_of(source), **reading}))
         images = opened.scan()
         if images.empty:

@@ -4,7 +4,7 @@ from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction
 from collections.abc import Callable
 from typing import NoReturn
 
-SOURCE_HELP = "a folder, a .parquet or .csv file, or the name of a torchvision data set"
+SOURCE_HELP = "a folder, table, archive, quoted pattern, bucket or torchvision data set's name"
 CLUSTER_HELP = "a cluster's id or name"
 METHOD_NAMES = "scan, kmeans, spice, cc, pica, dccm, dec or dcn"
 ENCODER_NAMES = "simclr, swav, sela, deepcluster, or scratch for the method to train"
@@ -81,6 +81,9 @@ def _running(add: AddCommand) -> None:
 
     for command in (run, embed, assign):
         _cutout_options(command)
+        for role, cells in {"image": "images", "path": "paths", "embedding": "vectors"}.items():
+            text = f"a table's column of {cells}, if several could be"
+            command.add_argument(f"--{role}-column", metavar="COLUMN", help=text)
 
     ui = add("serving", "ui", "serve the review page, Dagster and MLflow on loopback", named=False)
     for page, port in {"review": 8470, "dagster": 3000, "mlflow": 5000}.items():

@@ -2,7 +2,6 @@
 
 import os
 import time
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -13,10 +12,12 @@ from covey.ops.config_file import read_config
 from covey.ops.doubt import shown_separation
 from covey.ops.export.earlier import require_earlier_table
 from covey.ops.export.tables import table_target, write_table
+from covey.ops.export.uploads import Target
 from covey.ops.images.datasets import DIGITS
 from covey.ops.report.scores import score_rows
 from covey.ops.settings import validated
 from covey.ops.store.collection import Collection, default_name
+from covey.ops.store.urls import is_url
 from covey.ops.wording import counted, counts
 
 MOST_SUGGESTIONS = 12
@@ -70,10 +71,12 @@ def assign_command(name: str, source: str, out: str, **reading: Any) -> None:
     say(f"Assignments: {target}")
 
 
-def _run_target(out: str, options: dict[str, Any]) -> Path:
+def _run_target(out: str, options: dict[str, Any]) -> Target:
     given = (read_config(options["config"]) if "config" in options else {}) | options
     source = given.get("source") and os.path.expanduser(str(given["source"]))
-    name = given.get("name") or (source and default_name(os.path.realpath(source)))
+    name = given.get("name") or (
+        source and default_name(source if is_url(source) else os.path.realpath(source))
+    )
     stored = Collection(name).settings if name else None
     target = table_target(out, source or (stored.source if stored else None))
     labels = given.get("labels") or (stored and stored.labels)

@@ -3,7 +3,6 @@
 import contextlib
 import threading
 from collections import deque
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -12,11 +11,11 @@ from covey.ops.curation.answers import Answers
 from covey.ops.errors import InputError
 from covey.ops.images.boxes import Boxes
 from covey.ops.images.decode import Unreadable, decode, square
-from covey.ops.images.entries import Reader, Source
-from covey.ops.images.sources import open_source
+from covey.ops.images.entries import Reader
 from covey.ops.report.catalog import Catalog
 from covey.ops.report.scene import scene
 from covey.ops.report.thumbnails import jpeg
+from covey.ops.store.remote import Unreachable
 
 SIDES = {"small": 192, "large": 1400, "scene": 1400}
 MOST_EXPECTED = 4000
@@ -47,12 +46,12 @@ class Pictures:
         return next(filter(None, (self._encoded(image_id, copy, size) for copy in copies)), None)
 
     def _encoded(self, image_id: str, row: int, size: str) -> bytes | None:
-        with contextlib.suppress(Unreadable, InputError):
+        with contextlib.suppress(Unreadable, InputError, Unreachable):
             if size == "scene":
-                if not isinstance(self._source, Boxes):
+                if not isinstance(self._answers.source, Boxes):
                     return None
                 box = self._answers.images.iloc[[row]]
-                return jpeg(np.asarray(scene(self._source, box, SIDES[size])))
+                return jpeg(np.asarray(scene(self._answers.source, box, SIDES[size])))
             if read := self._reader(image_id, row):
                 side = SIDES[size]
                 image = decode(read(), side)
@@ -66,14 +65,10 @@ class Pictures:
         with self._lock:
             images = self._answers.images
             if pd.notna(images["file"].iloc[row]):
-                return next(self._source.readers(images.iloc[[row]]))[1]
+                return next(self._answers.source.readers(images.iloc[[row]]))[1]
             # Reading one image of a Parquet file passes over all before it, so take many.
             if image_id not in self._read_ahead:
                 wanted = images.iloc[self._catalog.rows_of([image_id, *list(self._expected)])]
                 fits = wanted["size"].cumsum() - wanted["size"] < READ_AHEAD_BYTES
-                self._read_ahead = dict(self._source.readers(wanted[fits]))
+                self._read_ahead = dict(self._answers.source.readers(wanted[fits]))
             return self._read_ahead.get(image_id)
-
-    @cached_property
-    def _source(self) -> Source:
-        return open_source(self._answers.version.settings)
