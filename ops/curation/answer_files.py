@@ -11,8 +11,9 @@ import pyarrow.parquet as pq
 from covey.ops.curation.answers import Answers
 from covey.ops.curation.spelling import loosely
 from covey.ops.errors import InputError, first_line
+from covey.ops.images.containers import Place
 from covey.ops.images.names import plain_path
-from covey.ops.images.tables import CsvList
+from covey.ops.images.tables import read_list
 
 NONE_OF_THESE = "none of these"
 COLUMNS = ("path", "image_id", "answer", "label")
@@ -34,9 +35,9 @@ def read_answers(file: Path) -> pd.DataFrame:
             raise InputError(
                 f"Cannot read {file} ({first_line(error)}). Write it again."
             ) from error
-    listed = CsvList(file)
-    records = [dict(zip(listed.columns, cells, strict=False)) for cells in listed.rows]
-    table = pd.DataFrame(records, columns=list(dict.fromkeys(listed.columns)), dtype="str")
+    header, rows = read_list(Place(str(file)))
+    records = [dict(zip(header, cells, strict=False)) for cells in rows]
+    table = pd.DataFrame(records, columns=list(dict.fromkeys(header)), dtype="str")
     # covey's own CSV files put a quote before text that a spreadsheet would run.
     return table.replace(re.compile(r"^'(?=\s*[=+\-@])"), "", regex=True)
 

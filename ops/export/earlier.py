@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 from covey.ops.errors import InputError
-from covey.ops.export.uploads import Target, Url, local_copy
+from covey.ops.export.uploads import Target, as_local
 from covey.ops.export.written import written_columns
 from covey.ops.images.names import folder_labels, plain_path
 
@@ -34,11 +34,8 @@ PLOT_PIXELS_AN_INCH, POINTS_AN_INCH = 100, 72
 
 def require_earlier_table(path: Target, *, has_label_column: bool = False) -> None:
     """People add a `label` too. It is covey's if it is the folders, or the source has one."""
-    if isinstance(path, Url):
-        with local_copy(path) as copy:
-            _require_earlier(copy, written_columns(path), has_label_column)
-    else:
-        _require_earlier(path, written_columns(path), has_label_column)
+    with as_local(path) as file:
+        _require_earlier(file, written_columns(path), has_label_column)
 
 
 def _require_earlier(path: Path, written: list[str], has_label_column: bool) -> None:

@@ -43,8 +43,11 @@ def writing(target: Target) -> Iterator[Path]:
 
 
 @contextmanager
-def local_copy(url: Url) -> Iterator[Path]:
-    """It does not exist if the object does not. An `InputError` about it names the object."""
+def as_local(url: Target) -> Iterator[Path]:
+    """A copy of an object, if there is one. An `InputError` about it names the object."""
+    if isinstance(url, Path):
+        yield url
+        return
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, f"result{url.suffix}")
         if url.exists():

@@ -74,15 +74,7 @@ class CsvList(Table):
         if settings.embedding_column:
             raise InputError(f"{place.address} cannot hold vectors. Give them as Parquet.")
         wanted = settings.path_column or settings.image_column or "path"
-        try:
-            with place.open() as file:
-                text = file.read().decode("utf-8-sig")
-            header, rows = _header_and_rows(text, place.address, wanted)
-        except (UnicodeDecodeError, csv.Error) as error:
-            raise InputError(
-                f"{place.address} is not CSV in UTF-8 ({first_line(error)}). "
-                "Save it as 'CSV UTF-8'."
-            ) from error
+        header, rows = read_list(place, wanted, ", or give --path-column")
         self._path = column_named(wanted, header) or wanted
         self._records = [dict(zip(header, cells, strict=False)) for cells in rows]
         self.count = len(rows)
@@ -212,6 +204,20 @@ class ParquetTable(Table):
             ) from error
 
 
+def read_list(
+    place: Place, path_column: str = "path", or_else: str = ""
+) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows of a CSV file, however it was saved."""
+    try:
+        with place.open() as file:
+            text = file.read().decode("utf-8-sig")
+        return _header_and_rows(text, place.address, path_column, or_else)
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise InputError(
+            f"{place.address} is not CSV in UTF-8 ({first_line(error)}). Save it as 'CSV UTF-8'."
+        ) from error
+
+
 def vector_entry(path: Any, row: int, vector: np.ndarray, length: int) -> Entry:
     entry = Entry(path or str(row), content_hash(vector.tobytes()), vector.nbytes, row=row)
     entry.width = len(vector)
@@ -228,7 +234,9 @@ def _vector_fault(vector: np.ndarray, length: int) -> str | None:
     return None if vector.any() else "is all zeros"
 
 
-def _header_and_rows(text: str, table: str, path: str) -> tuple[list[str], list[list[str]]]:
+def _header_and_rows(
+    text: str, table: str, path: str, or_else: str
+) -> tuple[list[str], list[list[str]]]:
     """The header is the first row with the cell `path`, under whichever delimiter shows one."""
     text = text if "\n" in text else text.replace("\r", "\n")
     text = re.sub(
@@ -246,9 +254,7 @@ def _header_and_rows(text: str, table: str, path: str) -> tuple[list[str], list[
             if len(header) == 1:  # Lists written by `find` do not quote their commas.
                 return header, _whole_lines(text, spelling(path))
             return header, body
-    raise InputError(
-        f"{table} has no {path!r} column. Add a header row that names one, or give --path-column."
-    )
+    raise InputError(f"{table} has no {path!r} column. Add a header row that names one{or_else}.")
 
 
 def _whole_lines(text: str, path: str) -> list[list[str]]:

@@ -1,7 +1,6 @@
 """`covey ask`, `covey answer` and `covey accuracy`."""
 
 from contextlib import suppress
-from pathlib import Path
 
 from covey.cli.printing import print_table, say, warn
 from covey.curator import Curator
@@ -12,6 +11,7 @@ from covey.ops.curation.spelling import loosely
 from covey.ops.errors import InputError
 from covey.ops.export.earlier import require_earlier_table
 from covey.ops.export.tables import table_target, write_table
+from covey.ops.export.uploads import Target, as_local
 from covey.ops.wording import counted, counts
 
 QUESTION_COLUMNS = ["path", "image_id", "guess", "answer"]
@@ -54,15 +54,15 @@ def accuracy_command(name: str, out: str | None = None) -> None:
         warn("The collection has changed since this sample. Draw another to measure it as it is.")
 
 
-def _require_no_lost_answers(answers: Answers, target: Path) -> None:
+def _require_no_lost_answers(answers: Answers, target: Target) -> None:
     """A file of questions may be replaced once covey has every answer that is written in it."""
     table = None
-    with suppress(InputError):
-        table = read_answers(target)
+    with suppress(InputError), as_local(target) as file:
+        table = read_answers(file)
     if table is None or list(table) != QUESTION_COLUMNS:
         return require_earlier_table(target)
     taken = answers.decisions.answers
-    for image, name in answers_by_image(answers, table, target.parent).items():
+    for image, name in answers_by_image(answers, table, file.parent).items():
         if image not in taken or loosely(answers.names.get(taken[image], "")) != loosely(
             name or ""
         ):
