@@ -19,12 +19,12 @@ from benchmarks.tables import markdown
 from covey.ops.clustering.label_doubt import doubt_labels
 from covey.ops.clustering.near_copies import find_originals
 from covey.ops.clustering.space import unit
+from covey.ops.curation.audit import leaks_from
 from covey.ops.encoders.choice import ready_encoder
 from covey.ops.encoders.embedding import Encoder
 from covey.ops.images.comparisons import Comparisons
 from covey.ops.images.entries import distinct
 from covey.ops.images.sources import open_source
-from covey.ops.images.splits import find_leaks, find_splits
 from covey.ops.joined import LOOK, MEANING
 from covey.ops.settings import Settings
 
@@ -119,8 +119,8 @@ def leaks() -> None:
             stored = encoder.embed_new(source, images).embedded
             files = Comparisons(source, distinct(images), stored.ids)
             originals = find_originals(stored.vectors, stored.sketches, files)
-        pictures = pd.Series(originals[stored.ids.get_indexer(images["image_id"])])
-        found = find_leaks(images["path"], find_splits(images), pictures).set_axis(images["path"])
+        places, kept = pd.factorize(originals[stored.ids.get_indexer(images["image_id"])])
+        found = leaks_from(images, places, stored.sketches[kept]).set_axis(images["path"])
         is_found = found[list(planted)].notna().to_numpy()
         by_saving = is_found.reshape(-1, len(SAVINGS)).mean(axis=0)
         rows[name] = [*100 * by_saving, 100 * is_found.mean(), found.count() - is_found.sum()]

@@ -1,5 +1,6 @@
 """Wrong labels and leaks between splits."""
 
+import io
 import shutil
 
 import numpy as np
@@ -12,8 +13,11 @@ from PIL import Image
 import covey
 from covey.ops.clustering import label_doubt
 from covey.ops.clustering.label_doubt import doubt_labels
+from covey.ops.curation.audit import leaks_from
+from covey.ops.images.decode import sketch
 from covey.ops.images.splits import find_leaks, find_splits
 from tests.samples import groups, vector_table, write_photos, write_vectors
+from tests.test_problems import scene
 
 COLUMNS = ["path", "label", "suggested", "doubt", "is_suspect", "leaks_from"]
 
@@ -103,6 +107,20 @@ def test_a_column_of_splits_comes_first_and_a_leak_points_to_the_earliest():
     leaks = find_leaks(images["path"], find_splits(images), pd.Series(list("aaaaab")))
 
     assert leaks.dropna().to_dict() == {0: "val/2", 1: "val/2"}
+
+
+def test_a_tiny_picture_that_is_saved_coarsely_leaks_and_a_large_one_must_be_proved():
+    pictures = [scene(seed, side=32) for seed in range(30)]
+    pictures[0].resize((24, 24)).save(file := io.BytesIO(), "WEBP", quality=90)
+    sketches = np.stack([sketch(np.asarray(each)) for each in [*pictures, Image.open(file)]])
+    paths = [f"{'train' if number < 15 else 'test'}/{number}" for number in range(31)]
+
+    tiny, large = (
+        leaks_from(pd.DataFrame({"path": paths, "width": n, "height": n}), np.arange(31), sketches)
+        for n in (32, 320)
+    )
+
+    assert tiny.dropna().to_dict() == {30: "train/0"} and large.isna().all()
 
 
 def test_an_audit_finds_a_misfiled_photo_and_leaks_and_changes_nothing(cli, encoder, tmp_path):
