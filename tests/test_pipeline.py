@@ -14,7 +14,7 @@ from tests.samples import photo, vector_table, write_photos, write_vectors
 
 COLUMNS = [
     *("path", "image_id", "status", "cluster", "cluster_name", "confidence"),
-    *("duplicate_of", "near_duplicate_of", "reason", "suggested_name"),
+    *("duplicate_of", "near_duplicate_of", "reason", "suggested_name", "decided_by", "problem"),
     *("image_width", "image_height", "exif_time", "exif_camera"),
 ]
 

@@ -61,6 +61,7 @@ def test_a_lost_node_costs_no_image_and_repeats_none(cluster, encoder, tmp_path,
     assert spread.failures == alone.failures and len(alone.failures) == 1
     np.testing.assert_allclose(spread.embedded.vectors, alone.embedded.vectors, atol=1e-6)
     np.testing.assert_array_equal(spread.embedded.sketches, alone.embedded.sketches)
+    np.testing.assert_allclose(spread.embedded.measures, alone.embedded.measures, equal_nan=False)
 
 
 def test_a_node_with_a_gpu_embeds(cluster, encoder, tmp_path, monkeypatch):
