@@ -57,6 +57,8 @@ def _cluster_count(value: Any) -> int | str:
 
 def _path_or_none(value: Any) -> Any:
     """One that holds from any working folder."""
+    if isinstance(value, str) and "://" in value:
+        raise ValueError("annotations are read from a disk, so download them first")
     if isinstance(value, str | os.PathLike):
         return os.path.abspath(os.path.expanduser(value)) if os.fspath(value) else None
     return value

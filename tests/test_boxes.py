@@ -233,5 +233,15 @@ def test_a_run_decodes_each_photo_once_and_exports_the_crops(cli, encoder, tmp_p
     )
     for row in table.itertuples():
         assert Image.open(tmp_path / "out" / row.exported_as).size == PLACES[row.label][2:]
+    green = table[table["label"] == "green"]
+    found = covey.Curator("images").search(like=green["image_id"].iloc[0], n=8)
+    assert set(found["image_id"]) == set(green["image_id"]) and set(found["box"]) == set(
+        green["box"]
+    )
+    assert "[80, 10, 30, 60]" in cli("search", "images", "--like", found["image_id"][0]).out
+    assert list(covey.Curator("images").audit())[-2:] == ["box", "image_id"]
+    for _ in ("new", "replaced"):
+        cli("embed", photos, "--boxes", "../coco.json", *quick[:2], "--out", "../vectors.parquet")
+    assert pd.read_parquet("../vectors.parquet")["box"].equals(table["box"])
     placed = covey.Curator("images").assign(photos, boxes=tmp_path / "coco.json")
     assert placed[["box", "cluster"]].equals(table[["box", "cluster"]])

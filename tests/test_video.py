@@ -9,7 +9,7 @@ from PIL import Image
 import covey
 from covey.ops.errors import Fault
 from covey.ops.images import cutouts, frames, video
-from covey.ops.images.entries import distinct
+from covey.ops.images.entries import distinct, require_images
 from covey.ops.images.pictures import read_each
 from covey.ops.images.sources import open_source
 from covey.ops.settings import validated
@@ -67,6 +67,12 @@ def test_without_the_flag_videos_are_passed_over_and_counted(tmp_path):
     photo("red", 0).save(folder / "b.png")
     source = opened(folder, None)
     assert (list(source.scan()["path"]), source.passed_over) == (["b.png"], 1)
+    (folder / "b.png").unlink()
+    with pytest.raises(covey.InputError, match="videos need --frames-every"):
+        require_images(source, source.scan())
+    with pytest.raises(covey.InputError, match="is a video"):
+        opened(folder / "a.mp4", None)
+    assert len(opened(folder / "a.mp4", 1).scan()) == 2
 
 
 @pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi"])

@@ -12,10 +12,11 @@ from filelock import Timeout
 
 from covey.ops.curation.upkeep import delete_path, encoders_of
 from covey.ops.encoders.spec import SPEC_FILE
-from covey.ops.encoders.vectors import Embedded, VectorStore
+from covey.ops.encoders.vectors import VectorStore
 from covey.ops.errors import InputError
+from covey.ops.images.kept_tables import kept_file
 from covey.ops.store.collection import Collection
-from covey.ops.store.files import PARTIAL, partial_name
+from covey.ops.store.files import PARTIAL, Damaged, partial_name
 from covey.ops.store.home import home, lock
 
 UNREADABLE = (OSError, KeyError, UnicodeDecodeError, pa.ArrowException)
@@ -47,6 +48,7 @@ def planned(collection: Collection) -> Iterator[Deletion]:
         held.enter_context(_idle(collection))
         deletion, own = Deletion(collection), _image_ids(collection)[0]
         others = [other for other in _with_folders() if other.name != collection.name]
+        _refuse_lent_table(collection, others)
         encoders = {other: _encoders(other) for other in others}
         ids = {other: _image_ids(other) for other in others}
         trained = _encoders(collection) - encoders_of(home().glob(f"encoders/*/{SPEC_FILE}"))
@@ -65,6 +67,17 @@ def planned(collection: Collection) -> Iterator[Deletion]:
         yield deletion
 
 
+def _refuse_lent_table(collection: Collection, others: list[Collection]) -> None:
+    for other in others:
+        with suppress(Damaged):
+            table = other.settings and kept_file(other.settings.source)
+            if table and table.is_relative_to(collection.path):
+                raise InputError(
+                    f"The source of {other.name} is a table that {collection.name} keeps. "
+                    f"Delete {other.name} first, or give it another source."
+                )
+
+
 def _plan_shards(deletion: Deletion, folder: Path, unused: pa.ChunkedArray) -> None:
     shards = {}
     for shard in folder.glob("shard-*.parquet") if len(unused) else ():
@@ -81,9 +94,11 @@ def _plan_shards(deletion: Deletion, folder: Path, unused: pa.ChunkedArray) -> N
 
 def _thin(shard: Path, kept: pa.ChunkedArray) -> int:
     """Under a new name, since a reader may hold the old one's row numbers."""
-    with suppress(pa.ArrowException):  # Damaged, and so of no use to anyone.
-        rest = Embedded.from_table(pq.read_table(shard).filter(kept))
-        VectorStore(shard.parent.name, rest.vectors.shape[1]).append(rest)
+    try:
+        rest = pq.ParquetFile(shard, page_checksum_verification=True).read().filter(kept)
+    except UNREADABLE:  # It is of no use to anyone.
+        return delete_path(shard)
+    VectorStore(shard.parent.name, 0).append_table(rest)
     return round(delete_path(shard) * (1 - pc.mean(kept).as_py()))
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from covey.ops.curation.accuracy import draw, drawn
 from covey.ops.curation.answers import Answers
 from covey.ops.errors import InputError
+from covey.ops.images.columns import PLACE_COLUMNS
 from covey.ops.teaching.asking import most_helpful
 
 MOST_QUESTIONS = 10_000
@@ -31,7 +32,8 @@ def ask(
     files = answers.images[answers.images["image_id"].isin(ids)].drop_duplicates("image_id")
     table = files.set_index("image_id").loc[ids].rename_axis("image_id").reset_index()
     guesses = members["cluster"][ids].map(answers.names).to_numpy()
-    return table[["path", "image_id"]].assign(guess=guesses, answer=None).astype("str")
+    asked = table[["path", "image_id"]].assign(guess=guesses, answer=None).astype("str")
+    return asked.join(table.filter(PLACE_COLUMNS))
 
 
 def _most_helpful(answers: Answers, is_open: np.ndarray, count: int) -> np.ndarray:

@@ -11,6 +11,7 @@ from covey.ops.clustering.space import unit
 from covey.ops.curation.answers import Answers
 from covey.ops.encoders.vectors import Embedded
 from covey.ops.errors import InputError
+from covey.ops.images.columns import places_in_files
 from covey.ops.images.given import GivenImages
 from covey.ops.joined import MEANING, is_joined
 
@@ -23,8 +24,9 @@ def search(answers: Answers, text: str | None, like: str | None, count: int) -> 
         raise InputError(f"Cannot show {count} results. Ask for 1 or more.")
     index = Index(answers)
     best = index.best(text or "", None if like is None else _example(answers, index, like), count)
-    paths = answers.images.drop_duplicates("image_id").set_index("image_id")["path"]
-    return pd.DataFrame({"path": paths[best.index].array, "score": best.to_numpy(float).round(4)})
+    rows = answers.images.drop_duplicates("image_id").set_index("image_id", drop=False)
+    rows = rows.loc[best.index].reset_index(drop=True)
+    return rows[["path"]].assign(score=best.to_numpy(float).round(4)).join(places_in_files(rows))
 
 
 class Index:

@@ -70,11 +70,11 @@ class VectorStore:
         self.dimensions = dimensions
 
     def append(self, batch: Embedded) -> None:
-        self._write(batch.table())
+        self.append_table(batch.table())
 
     def append_measures(self, ids: list[str], measures: np.ndarray) -> None:
         """For images whose shards were written before pictures were measured."""
-        self._write(pa.table({"image_id": ids, "measures": list_column(measures)}))
+        self.append_table(pa.table({"image_id": ids, "measures": list_column(measures)}))
 
     def load(self, ids: pd.Index) -> Embedded:
         """Those of the distinct `ids` that have a vector, in the order given."""
@@ -98,7 +98,7 @@ class VectorStore:
             raise Fault(f"Vectors are missing from {self.path}. Run the collection again.")
         return embedded
 
-    def _write(self, table: pa.Table) -> None:
+    def append_table(self, table: pa.Table) -> None:
         with replacing(self.path / f"shard-{uuid.uuid4().hex}.parquet") as partial:
             pq.write_table(
                 table, partial, compression=None, use_dictionary=False, write_page_checksum=True

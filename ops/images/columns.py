@@ -16,6 +16,12 @@ PLACE_COLUMNS = ("frame_seconds", "box")  # They tell apart the rows of one file
 NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 
 
+def places_in_files(images: pd.DataFrame) -> pd.DataFrame:
+    """No column if a path is enough to tell a row. Else its box or time, and its id."""
+    places = images.filter(PLACE_COLUMNS)
+    return places.assign(image_id=images["image_id"]) if len(places.columns) else places
+
+
 def source_columns(images: pd.DataFrame) -> pd.DataFrame:
     """Those of an images table, under their own names."""
     names = [name for name in images if name.startswith(PREFIX)]

@@ -87,6 +87,7 @@ class Source(ABC):
 
     # Files with these endings get a row too, whose reason is LEFT_UNREAD, for a wrapper to open.
     unread_suffixes: tuple[str, ...] = ()
+    passed_videos = 0  # Loose ones, among `passed_over`.
 
     def __init__(self, path: Path | None, location: str) -> None:
         self.path = path  # What a machine must have mounted to read it. None for a bucket.
@@ -257,6 +258,7 @@ def require_images(source: Source, images: pd.DataFrame) -> None:
         raise InputError(
             f"There are no images in {source.location}. "
             "Give a source with JPEG, PNG, WebP, GIF, BMP, TIFF, HEIC or AVIF files."
+            + (" Its videos need --frames-every SECONDS." if source.passed_videos else "")
         )
     if images["reason"].notna().all():
         path, reason = images.iloc[0][["path", "reason"]]

@@ -39,6 +39,7 @@ from covey.ops.images.folder import (
     ARCHIVE_SUFFIXES,
     LIST_SUFFIXES,
     PARQUET_SUFFIXES,
+    VIDEO_SUFFIXES,
     Folder,
     is_named_as_image,
     may_be_image,
@@ -86,6 +87,8 @@ class Files(Source):
             return
         if self._root.lower().endswith(CONTAINER_SUFFIXES):
             self.known_to_hold_vectors = self.holds_vectors
+        elif self._root.lower().endswith(VIDEO_SUFFIXES) and not self.unread_suffixes:
+            raise InputError(f"{self.location} is a video. Give --frames-every SECONDS.")
         elif not (self._is_unread(self._root) or has_image_header(os.fsencode(self._root))):
             raise InputError(
                 f"Cannot use {self.location} as a source. "
@@ -168,7 +171,7 @@ class Files(Source):
 
     def _survey(self) -> tuple[list[Entry], list[Place], list[Place]]:
         """The images, the archives and the tables, in order of name. None is read."""
-        self.passed_over = 0
+        self.passed_over = self.passed_videos = 0
         if place := self._as_one_file():
             name = place.address.lower()
             if name.endswith(CONTAINER_SUFFIXES):
@@ -190,6 +193,7 @@ class Files(Source):
                 loose.append(_loose_entry(place, place.name))
             else:
                 self.passed_over += 1
+                self.passed_videos += name.endswith(VIDEO_SUFFIXES)
         self.passed_over += folder.passed_over
         loose += [Entry(name, reason=reason) for name, reason in folder.unlisted.items()]
         return sorted(loose, key=lambda entry: entry.path), archives, tables

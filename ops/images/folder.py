@@ -21,6 +21,10 @@ IMAGE_SUFFIXES = (
     *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2"),
     *(".crw", ".nrw", ".pef", ".srw", ".sr2", ".rwl", ".x3f", ".mrw", ".3fr", ".iiq"),
 )
+VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi"),
+    *(".mpg", ".mpeg", ".mts", ".m2ts", ".wmv", ".flv"),
+)
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst")
 PARQUET_SUFFIXES = (".parquet", ".pq")
 LIST_SUFFIXES = (".csv", ".tsv", ".txt")

@@ -14,16 +14,13 @@ import pyarrow as pa
 
 from covey.ops.images.cutouts import Cut, Cutouts, as_cutouts, as_wholes, cutout_id, encoded
 from covey.ops.images.entries import LEFT_UNREAD, Source, content_hash
+from covey.ops.images.folder import VIDEO_SUFFIXES
 from covey.ops.images.limits import Unreadable
 from covey.ops.images.video import UNDECODABLE, frames, timeline
 from covey.ops.parallel import in_threads
 from covey.ops.progress import progress_bar
 from covey.ops.store.files import replacing
 
-VIDEO_SUFFIXES = (
-    *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi"),
-    *(".mpg", ".mpeg", ".mts", ".m2ts", ".wmv", ".flv"),
-)
 FRAMES_AT_ONCE = 16  # From one opening of the file. Other threads decode the next ones.
 MARK_BYTES = 2**16
 # What is remembered of a video: a row for each frame taken, and one for any fault.

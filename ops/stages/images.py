@@ -43,7 +43,8 @@ def list_images(
     reading = source.settings.model_dump(exclude_defaults=True, exclude={"source"})
     stored = images.drop(columns=STAMPS, errors="ignore")
     listed = store.once(record_images, stored, source.location, **reading)
-    return replace(listed, news={"passed_over": source.passed_over})
+    news = {"passed_over": source.passed_over, "passed_videos": source.passed_videos}
+    return replace(listed, news=news)
 
 
 @stage(Images, version=2)

@@ -12,6 +12,7 @@ from covey.ops.curation.answers import Answers
 from covey.ops.curation.columns import with_columns
 from covey.ops.curation.log_entry import Correction
 from covey.ops.errors import Fault, InputError
+from covey.ops.images.columns import PLACE_COLUMNS, places_in_files
 from covey.ops.settings import Settings, validated
 from covey.ops.store.collection import Collection
 
@@ -84,7 +85,10 @@ class Curator:
         """Labels that are probably wrong, most doubtful first, and leaks between splits."""
         from covey.ops.curation.audit import audit
 
-        return audit(Answers(self.collection)).drop(columns="image_id")
+        table = audit(Answers(self.collection))
+        return table.drop(columns=["image_id", *PLACE_COLUMNS], errors="ignore").join(
+            places_in_files(table)
+        )
 
     def export(
         self,

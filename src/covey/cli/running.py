@@ -94,6 +94,8 @@ def _summarize(result: api.Result, seconds: float) -> None:
     notes += [f"{copies:,} exact and {near:,} near copies"] if copies or near else []
     why = "hidden, not images or without a box" if "box" in table else "hidden or not images"
     notes += [f"passed over {passed_over:,} {why}"] if passed_over else []
+    if videos := result.stages["images"]["passed_videos"]:
+        notes += [f"--frames-every would take {counted(videos, 'video')}"]
     say("; ".join(notes) + ".")
     if facts["changes"]:
         say(f"Changes: {facts['changes']}.")

@@ -19,4 +19,6 @@ def search_command(name: str, out: str | None = None, **query: Any) -> None:
         write_table(found, target)
         say(f"Wrote {counted(len(found), 'result')} to {target}")
     else:
-        print_table([["SCORE", "PATH"], *([f"{s:.3f}", path] for path, s in found.to_numpy())])
+        shown = found[["score", *found.columns.drop("score")]].astype("str").fillna("")
+        shown["score"] = found["score"].map("{:.3f}".format)
+        print_table([list(shown.columns.str.upper()), *shown.to_numpy().tolist()])
