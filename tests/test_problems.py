@@ -115,10 +115,10 @@ def test_problems_are_in_the_table_and_exports_can_leave_them_out(cli, encoder, 
     folder = write_scenes(tmp_path / "photos", range(24), PROBLEMS)
     expected = {f"{problem}.png": problem for problem in PROBLEMS}
 
-    cli("run", folder, "-k", 2, "--encoder", encoder, "--out", tmp_path / "all.csv")
+    printed = cli("run", folder, "-k", 2, "--encoder", encoder, "--out", tmp_path / "all.csv")
     cli("export", "photos", "--no-problems", "--out", tmp_path / "sound.csv")
 
-    assert marked(pd.read_csv(tmp_path / "all.csv")) == expected
+    assert marked(pd.read_csv(tmp_path / "all.csv")) == expected and "1 blurry" in printed.out
     assert set(pd.read_csv(tmp_path / "sound.csv")["path"]) == {f"{n}.png" for n in range(24)}
     # New images are judged against the collection, and not against each other.
     (inbox := tmp_path / "inbox").mkdir()

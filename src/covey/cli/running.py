@@ -92,6 +92,7 @@ def _summarize(result: api.Result, seconds: float) -> None:
     is_measured = facts.get("separation") is not None
     notes = [f"Separation {shown_separation(facts)}" if is_measured else _class_sizes(table)]
     notes += [f"{copies:,} exact and {near:,} near copies"] if copies or near else []
+    notes += [f"{count:,} {problem}" for problem, count in table["problem"].value_counts().items()]
     why = "hidden, not images or without a box" if "box" in table else "hidden or not images"
     notes += [f"passed over {passed_over:,} {why}"] if passed_over else []
     if videos := result.stages["images"]["passed_videos"]:
