@@ -1,5 +1,6 @@
 import io
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -119,6 +120,28 @@ def test_the_three_formats_give_the_same_rows(tmp_path, encoding):
     np.testing.assert_array_equal(crops(source, images)[4], scene(1).crop((80, 10, 110, 70)))
     for other in ("labels", "data.yaml", "voc"):
         pd.testing.assert_frame_equal(scanned(photos, tmp_path / other)[1], images)
+
+
+def test_photos_in_an_archive_or_a_table_give_the_same_boxes(tmp_path):
+    photos = write_scenes(tmp_path / "images")
+    coco = write_coco(tmp_path / "coco.json", ["0.png", "1.png"])
+    files = [{"bytes": file.read_bytes(), "path": file.name} for file in sorted(photos.iterdir())]
+    pd.DataFrame({"image": files, "class": "whole"}).to_parquet(tmp_path / "table.parquet")
+    loose = scanned(photos, coco)
+    for other in (shutil.make_archive(photos, "tar", photos), tmp_path / "table.parquet"):
+        cutouts._held.clear()
+        source, images = scanned(other, coco)
+        assert images[["image_id", "label"]].equals(loose[1][["image_id", "label"]])
+        assert all(map(np.array_equal, crops(source, images), crops(*loose)))
+
+
+def test_the_watch_notices_changed_annotations(tmp_path):
+    source, _ = scanned(
+        write_scenes(tmp_path / "images"), write_coco(tmp_path / "a.json", ["0.png"])
+    )
+    before = source.stamps()
+    write_coco(tmp_path / "a.json", ["0.png", "1.png"])
+    assert source.stamps() != before
 
 
 def test_yolo_outlines_and_confidences(tmp_path):

@@ -1,8 +1,11 @@
 import io
 import os
+import shutil
+import struct
 
 import cv2
 import numpy as np
+import pyarrow as pa
 import pytest
 from PIL import Image
 
@@ -25,7 +28,8 @@ def nothing_held():
 
 def write_video(path, pictures):
     path.parent.mkdir(exist_ok=True)
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), RATE, (48, 48))
+    size = np.shape(pictures[0])[1::-1]
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), RATE, size)
     for picture in pictures:
         writer.write(np.asarray(picture)[..., ::-1].copy())
     writer.release()
@@ -107,6 +111,29 @@ def test_an_unchanged_video_is_not_read_again_and_a_changed_one_is_noticed(tmp_p
     assert not list(read_each(opened(folder, 1).readers(images), time_shown, failures))
     assert set(failures.values()) == {"the file changed during the run"}
     assert len(opened(folder, 1).scan_again(None, tmp_path)) == 6
+
+
+def test_a_video_in_an_archive_gives_the_same_frames(tmp_path):
+    folder = write_clock(tmp_path / "clips/a.mp4", 6).parent
+    photo("red", 0).save(folder / "b.png")
+    source = opened(shutil.make_archive(tmp_path / "clips", "zip", folder), 2)
+    images = source.scan()
+    assert set(images["image_id"]) == set(opened(folder, 2).scan()["image_id"])
+    sent = pa.Table.from_pandas(images).to_pandas(ignore_metadata=True)  # As Ray's workers get it.
+    shown = dict(read_each(source.readers(sent[sent["frame_seconds"].notna()]), time_shown, {}))
+    assert list(shown.values()) == [0, 2, 4]
+
+
+def test_a_phone_held_upright_gives_upright_frames(tmp_path):
+    clip = write_video(tmp_path / "clips/a.mp4", np.zeros((2, 32, 48, 3), np.uint8))
+    data = bytearray(clip.read_bytes())
+    matrix = data.index(b"tkhd") + 44
+    data[matrix : matrix + 20] = struct.pack(">5i", 0, 2**16, 0, -(2**16), 0)
+    clip.write_bytes(data)
+    source = opened(clip.parent, 1)
+    [(_, read)] = source.readers(images := source.scan())
+    assert Image.open(io.BytesIO(read())).size == (images["width"][0], images["height"][0])
+    assert images["width"][0] == 32
 
 
 def test_a_failing_store_is_not_taken_for_the_end_of_the_video(tmp_path):

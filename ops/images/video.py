@@ -39,17 +39,17 @@ def timeline(file: IO[bytes]) -> Timeline:
     import cv2
 
     is_cut_off, times = _is_cut_off(file), []
+    with _capture(file) as capture:  # Only one that decodes gives the upright size.
+        width = int(capture.get(cv2.CAP_PROP_FRAME_WIDTH))
+        height = int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT))
+    require_within_limits((width, height), 0)
     with _capture(file, cv2.CAP_PROP_FORMAT, -1) as capture:
-        size = [
-            int(capture.get(side)) for side in (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT)
-        ]
         while capture.grab():
             times.append(round(capture.get(cv2.CAP_PROP_POS_MSEC)))
     whole = np.unique(np.array(times[:-1] if is_cut_off else times, np.int64))
     if not (whole >= 0).any():
         raise Unreadable("the video is cut off" if is_cut_off else "the video has no frame to read")
-    require_within_limits((size[0], size[1]), 0)
-    return Timeline(size[0], size[1], whole[whole >= 0], is_cut_off)
+    return Timeline(width, height, whole[whole >= 0], is_cut_off)
 
 
 def frames(file: IO[bytes], times: list[int]) -> Iterator[Image.Image | None]:
