@@ -16,6 +16,7 @@ from covey.ops.images import arrivals
 from covey.ops.images.entries import content_hash
 from covey.ops.images.sources import open_source
 from covey.ops.report.catalog import Catalog
+from covey.ops.settings import validated
 from covey.ops.store.collection import Collection
 from covey.ops.store.remote import RemoteFile, Unreachable
 from covey.pipelines.definitions import defs
@@ -24,6 +25,8 @@ from covey.review.pictures import Pictures
 from tests.bucket import KEY, SECRET, local_bucket
 from tests.layouts import contents, image_table, write_shards, write_tar, write_zip
 from tests.samples import write_photos
+from tests.test_boxes import crops, scanned, write_coco, write_scenes
+from tests.test_video import time_shown, write_clock
 
 QUICK = {"method": "kmeans", "retraining": "none"}
 
@@ -236,3 +239,13 @@ def test_a_missing_extra_is_named(cli, monkeypatch):
     assert cli("run", "gs://photos", status=2).err == (
         "covey: gs:// needs another package. In covey's folder, run: pip install '.[gs]'\n"
     )
+
+
+def test_frames_and_boxes_are_cut_from_a_bucket(bucket, tmp_path):
+    folder = write_clock(write_scenes(tmp_path / "both") / "a.mkv", 6).parent
+    url = bucket.put(folder, "cutouts")
+    source = open_source(validated({"source": url, "frames_every": 2}))
+    frames = source.scan().dropna(subset="frame_seconds")
+    assert [time_shown(read()) for _, read in source.readers(frames)] == [0, 2, 4]
+    coco = write_coco(tmp_path / "coco.json", ["1.png"])
+    assert [crop.shape[0] for crop in crops(*scanned(url, coco))] == [30, 60, 40]
