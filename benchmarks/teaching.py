@@ -81,7 +81,7 @@ def script(vectors: np.ndarray, truth: np.ndarray, each: int) -> float:
     centered, reached = unit(unit(vectors) - unit(vectors).mean(axis=0)), []
     for seed in range(SEEDS):
         rows = np.random.default_rng(seed).permutation(len(truth))[: each * len(set(truth))]
-        model = LogisticRegression(C=100, max_iter=300).fit(centered[rows], truth[rows])
+        model = LogisticRegression(alpha=0.01, max_iter=300).fit(centered[rows], truth[rows])
         guesses = model.predict(centered)
         guesses[rows] = truth[rows]
         reached.append(100 * (guesses == truth).mean())
