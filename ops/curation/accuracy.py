@@ -12,7 +12,7 @@ from covey.ops.store.collection import Collection
 from covey.ops.store.files import Damaged, read_json, write_json
 
 DRAWS_FILE = "draws.json"
-DRAWS_KEPT = 5  # An answer to an older draw teaches, but does not measure.
+DRAWS_KEPT, SINGLE_DRAWS_KEPT = 5, 200  # An answer to an older one teaches, but does not measure.
 Z_95 = 1.96
 
 
@@ -26,7 +26,7 @@ def draw(answers: Answers, candidates: pd.Index, count: int) -> pd.Index:
         # A page draws one at a time, and must not push out a file that someone is filling in.
         draws = [ids.tolist(), *draws]
         kept = [some for some in draws if len(some) > 1][:DRAWS_KEPT]
-        kept += [some for some in draws if len(some) == 1][:DRAWS_KEPT]
+        kept += [some for some in draws if len(some) == 1][:SINGLE_DRAWS_KEPT]
         write_json(collection.path / DRAWS_FILE, {"number": number + 1, "draws": kept})
     return ids
 

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Hashable
 from functools import cached_property
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from cachetools import LRUCache, cached
 
 from covey.ops.curation.classes import Classes
 from covey.ops.curation.corrections import CorrectionLog
+from covey.ops.curation.decisions import Decisions
 from covey.ops.curation.held_vectors import HoldingEncoder
 from covey.ops.curation.log_entry import Correction
 from covey.ops.curation.meanings import Meanings, load_meanings, updated_meanings
@@ -44,8 +46,11 @@ class Answers:
         self.log = CorrectionLog(collection, corrections)
         if len(self.log) < self.version.corrections:  # Reading that far names the lost entry.
             self.log = CorrectionLog(collection, self.version.corrections)
-        self.decisions = self.log.decisions()
         self.output = collection.output(self.version, "assignments")
+
+    @property
+    def decisions(self) -> Decisions:
+        return self.log.decisions()
 
     @cached_property
     def model_version(self) -> Version:
@@ -60,7 +65,7 @@ class Answers:
 
     @cached_property
     def images(self) -> pd.DataFrame:
-        return self.collection.output(self.version, "images").table()
+        return _stored_images(self.collection.output(self.version, "images")).copy(deep=False)
 
     @cached_property
     def found(self) -> pd.DataFrame:
@@ -187,8 +192,30 @@ class Answers:
         return rows.iloc[0]
 
 
-def _identity(output: Output) -> tuple[Path, str | None]:
-    return output.path, file_stamp(os.fsencode(output.path / "members.parquet"))
+def current_answers(collection: Collection) -> Answers:
+    """Shared while nothing changes, since an edit starts from what the page last showed."""
+    return _shared(Answers(collection))
+
+
+def _state(answers: Answers) -> Hashable:
+    """Of one `Collection` object, as its lock can be taken again only through that."""
+    version = answers.version.model_dump_json()
+    return answers.collection, version, _identity(answers.output), answers.log.stamp
+
+
+@cached(LRUCache(1), _state, threading.Lock())
+def _shared(answers: Answers) -> Answers:
+    return answers
+
+
+def _identity(output: Output) -> Hashable:
+    """An output never changes, but it can be damaged and made again."""
+    return output.path, *(file_stamp(os.fsencode(output.path / name)) for name in output.files)
+
+
+@cached(LRUCache(1), _identity, threading.Lock())
+def _stored_images(output: Output) -> pd.DataFrame:
+    return output.table()
 
 
 @cached(LRUCache(2), _identity, threading.Lock())

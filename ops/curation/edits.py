@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from covey.ops.curation.accuracy import check_of
-from covey.ops.curation.answers import Answers
+from covey.ops.curation.answers import Answers, current_answers
+from covey.ops.curation.corrections import CorrectionLog
 from covey.ops.curation.log_entry import Correction
 from covey.ops.curation.spelling import checked_name, clusters_for
 from covey.ops.errors import InputError
@@ -156,12 +157,12 @@ def _mark(collection: Collection, image_ids: Iterable[str], kind: str) -> Correc
 @contextmanager
 def _editing(collection: Collection) -> Iterator[Answers]:
     with collection.edit_lock:
-        yield Answers(collection)
+        yield current_answers(collection)
 
 
 def _record(answers: Answers, /, **fields: object) -> Correction:
     correction = Correction.model_validate(fields)
-    answers.log.append(correction)
+    CorrectionLog(answers.collection, len(answers.log)).append(correction)
     return correction
 
 

@@ -90,12 +90,13 @@ class Teaching:
         if not is_taught(teacher.classes, self.decisions):
             return None
         said, (ids, vectors) = self._said(), self.examples
-        answered = np.array([teaching[image] for image in ids], np.int64)
+        listed, fair = ids.tolist(), self.decisions.answers.keys() - self.decisions.moved
+        answered = np.array([teaching[image] for image in listed], np.int64)
         examples = Examples(
             vectors,
             self.found_of(ids, absent=answered),
             said.columns_of(answered) % len(said.ids),
-            ids.isin(self.decisions.answers.keys() - self.decisions.moved),
+            np.array([image in fair for image in listed], bool),
             sum(len(self.decisions.origins.get(one, {one})) for one in set(teaching.values())),
         )
         return learn(

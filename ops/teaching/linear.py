@@ -31,12 +31,15 @@ class Features:
         return cls(directions.mean(axis=0), scale)
 
     def of(self, vectors: np.ndarray) -> np.ndarray:
-        centered = (vectors / _lengths(vectors) - self.mean) * self.scale
-        return np.c_[centered, np.full(len(vectors), CONSTANT, np.float32)]
+        rows = np.full((len(vectors), len(self.mean) + 1), CONSTANT, np.float32)
+        centered = np.divide(vectors, _lengths(vectors), out=rows[:, :-1])
+        centered -= self.mean
+        centered *= self.scale
+        return rows
 
     def times(self, vectors: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """`of(vectors) @ weights`, without a copy of the vectors."""
-        scaled = weights[:-1] * self.scale[:, None]
+        scaled = (weights[:-1] * self.scale[:, None]).astype(np.float32)
         return vectors @ scaled / _lengths(vectors) + (CONSTANT * weights[-1] - self.mean @ scaled)
 
     def weights_for(self, directions: np.ndarray) -> np.ndarray:
@@ -52,9 +55,10 @@ class Ridge:
         self._by_rows = len(features) < features.shape[1]
         gram = features @ features.T if self._by_rows else features.T @ features
         gram[np.diag_indices_from(gram)] += strength
-        self._factor = scipy.linalg.cho_factor(gram, overwrite_a=True, check_finite=False)
+        self._factor = scipy.linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False)
 
     def weights(self, targets: np.ndarray) -> np.ndarray:
+        targets = targets.astype(np.float32)  # Or the features would be copied to match.
         if self._by_rows:
             return self.features.T @ self._solve(targets)
         return self._solve(self.features.T @ targets)
@@ -64,7 +68,7 @@ class Ridge:
         return (targets - self.features @ self.weights(targets)) / self.strength
 
     def _solve(self, values: np.ndarray) -> np.ndarray:
-        return scipy.linalg.cho_solve(self._factor, values.astype(np.float32), check_finite=False)
+        return scipy.linalg.cho_solve(self._factor, values, check_finite=False)
 
 
 class Sample:
