@@ -16,6 +16,7 @@ from covey.ops.images.decode import decode
 from covey.ops.images.entries import Entry, entry_table
 from covey.ops.report.facets import facet
 from covey.ops.report.follows import shares_explained, warning
+from covey.ops.report.thumbnails import tile
 from tests import messy, test_review
 from tests.conftest import use_home
 from tests.samples import photo
@@ -98,6 +99,14 @@ def test_many_numbers_become_ranges_in_their_own_order():
     groups = facet(pd.Series([*map(str, range(120)), "", None]))
     assert list(groups.categories[[0, 1, -1]]) == ["0 to 9", "10 to 19", "110 to 119"]
     assert list(groups.codes) == [*np.arange(120) // 10, -1, -1]
+
+
+@pytest.mark.parametrize("size", [(40, 120), (500, 1)])
+def test_a_boxs_tile_keeps_its_ends(size):
+    box = Image.new("RGB", size, "blue")
+    box.paste("red", (0, 0, 40, 20))
+    pixels = tile(box, 96, is_box=True)
+    assert pixels.shape == (96, 96, 3) and (pixels == (255, 0, 0)).all(axis=2).any()
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ from PIL import Image, ImageDraw
 
 from covey.ops.images.boxes import Boxes
 
-OUTLINES = {"black": 5, "yellow": 3}  # One inside the other, to show on any ground.
+OUTLINES = {"black": 9, "yellow": 6}  # One inside the other, to show on any ground.
 
 
 def scene(source: Boxes, row: pd.DataFrame, side: int) -> Image.Image:

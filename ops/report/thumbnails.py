@@ -5,7 +5,7 @@ import io
 
 import numpy as np
 import pandas as pd
-from PIL import Image
+from PIL import Image, ImageOps
 
 from covey.ops.images.decode import decode, square
 from covey.ops.images.entries import Source, distinct
@@ -24,12 +24,20 @@ def thumbnails(
         return {}
 
     def shrink(data: bytes) -> np.ndarray:
-        image = decode(data, side)
-        return square(image, min(side, *image.size))
+        return tile(decode(data, side), side, is_box="box" in images)
 
     held = previews(ids, side)
     wanted = distinct(images[images["image_id"].isin(set(ids) - held.keys())])
     return held | dict(read_each(source.readers(wanted), shrink, {}))
+
+
+def tile(image: Image.Image, side: int, *, is_box: bool) -> np.ndarray:
+    """A photo's middle says enough. A box is tight already, and would lose its object's ends."""
+    if not is_box:
+        return square(image, min(side, *image.size))
+    side = min(side, max(image.size))
+    fitted = image.resize([max(1, length * side // max(image.size)) for length in image.size])
+    return np.asarray(ImageOps.pad(fitted, (side, side), color="gray"))
 
 
 def jpeg(pixels: np.ndarray) -> bytes:

@@ -10,11 +10,11 @@ import pandas as pd
 from covey.ops.curation.answers import Answers
 from covey.ops.errors import InputError
 from covey.ops.images.boxes import Boxes
-from covey.ops.images.decode import Unreadable, decode, square
+from covey.ops.images.decode import Unreadable, decode
 from covey.ops.images.entries import Reader
 from covey.ops.report.catalog import Catalog
 from covey.ops.report.scene import scene
-from covey.ops.report.thumbnails import jpeg
+from covey.ops.report.thumbnails import jpeg, tile
 from covey.ops.store.remote import Unreachable
 
 SIDES = {"small": 192, "large": 1400, "scene": 1400}
@@ -56,7 +56,7 @@ class Pictures:
                 side = SIDES[size]
                 image = decode(read(), side)
                 if size == "small":
-                    return jpeg(square(image, min(side, *image.size)))
+                    return jpeg(tile(image, side, is_box="box" in self._catalog.table))
                 image.thumbnail((side, side))
                 return jpeg(np.asarray(image))
         return None
