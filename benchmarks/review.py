@@ -2,11 +2,13 @@
 
 python -m benchmarks.review build    make and cluster the collections, which `page` then reuses
 python -m benchmarks.review page     the first view and each edit, in Chromium
+python -m benchmarks.review teach    from an answer to its effect and the next question
 python -m benchmarks.review report   the report's share of a first run on cifar10-test
 """
 
 import argparse
 import io
+import json
 import os
 import shutil
 import tempfile
@@ -21,19 +23,27 @@ from playwright.sync_api import Browser, Page
 import covey
 from benchmarks.browser import chromium, review_server
 from benchmarks.sets import set_file
+from covey.ops.clustering.space import unit
+from covey.ops.curation import edits
+from covey.ops.curation.answers import Answers
 from covey.ops.encoders.choice import ready_encoder
 from covey.ops.encoders.embedding import Encoder
 from covey.ops.encoders.vectors import Embedded, unmeasured
 from covey.ops.images.decode import SKETCH_LENGTH
 from covey.ops.images.entries import content_hash
+from covey.ops.joined import LOOK, MEANING
 from covey.ops.settings import Settings
 from covey.ops.store.collection import Collection
 from covey.ops.store.home import home
+from covey.review.refresh import QUIET_SECONDS
 
 SIZES = (1_000, 100_000)
 CLUSTERS = 200
 SIDE = 64
 ROUNDS = 5
+TEACHING_SIZES, CLASSES = (10_000, 100_000), 20
+TIMED_ANSWERS, LONG_LOG = 20, 2000
+QUESTION = "document.querySelector('.question')"
 # Resolves once every picture on the screen has loaded, and that has been painted.
 PAINTED = """async () => {
     const onScreen = [...document.querySelectorAll("main img")].filter(
@@ -43,12 +53,12 @@ PAINTED = """async () => {
 }"""
 
 
-def build(count: int, encoder: Path) -> None:
+def build(name: str, count: int, k: int, encoder: Path, *, with_words: bool = False) -> None:
     """JPEG files of colored noise. Their vectors are made up, to spare embedding them."""
-    if Collection(f"n{count}").published:
+    if Collection(name).published:
         return
-    random, folder, embedder = np.random.default_rng(count), home() / str(count), Encoder(encoder)
-    classes, colors = np.arange(count) % CLUSTERS, random.uniform(40, 215, (CLUSTERS, 3))
+    random, folder, embedder = np.random.default_rng([count, k]), home() / name, Encoder(encoder)
+    classes, colors = np.arange(count) % k, random.uniform(40, 215, (k, 3))
     ids = []
     for row, label in enumerate(classes):
         blotches = (colors[label] + random.normal(0, 20, (8, 8, 3))).clip(0, 255).astype(np.uint8)
@@ -56,18 +66,20 @@ def build(count: int, encoder: Path) -> None:
         (folder / str(label)).mkdir(parents=True, exist_ok=True)
         (folder / str(label) / f"{row}.jpg").write_bytes(file.getvalue())
         ids.append(content_hash(file.getvalue()))
-    centers = random.standard_normal((CLUSTERS, embedder.spec.dimensions), np.float32)
+    centers = random.standard_normal((k, embedder.spec.dimensions), np.float32)
     vectors = centers[classes] + random.standard_normal((count, centers.shape[1]), np.float32)
+    if with_words:  # In the default encoder's form, so that clusters are given suggested names.
+        vectors = np.hstack([unit(vectors[:, LOOK]), unit(vectors[:, MEANING])])
     sketches = random.integers(0, 256, (count, SKETCH_LENGTH), np.uint8)
     embedder.store.append(Embedded(pd.Index(ids), vectors, sketches, unmeasured(count)))
-    result = covey.run(folder, CLUSTERS, name=f"n{count}", encoder=str(encoder))
+    result = covey.run(folder, k, name=name, encoder=str(encoder))
     report = result.stages["report"]
     print(f"{count:,} images: a report of {report['megabytes']} MB in {report['seconds']} s")
 
 
 def time_page(browser: Browser, name: str) -> dict[str, float]:
     """Medians in seconds, but for the first view, which a new server has only once."""
-    shutil.rmtree(Collection(name).path / "corrections", ignore_errors=True)
+    _forget_corrections(Collection(name))
     with review_server() as server:
         page = browser.new_page(viewport={"width": 1400, "height": 900})
         started = time.perf_counter()
@@ -107,6 +119,56 @@ def _one_round(page: Page, turn: int) -> dict[str, float]:
     return seconds
 
 
+def time_teaching(browser: Browser, name: str) -> dict[str, float]:
+    """Seconds for each of some answers, at the start of the log and again far into it."""
+    _forget_corrections(collection := Collection(name))
+    with review_server() as server:
+        page = browser.new_page(viewport={"width": 1400, "height": 900})
+        started = time.perf_counter()
+        page.goto(f"{server}/collections/{name}/#/teach")
+        seconds = {"first question": _seconds_until(page, QUESTION, started)}
+        early = [_answer(page) for _ in range(TIMED_ANSWERS)]
+        table = Answers(collection).table
+        given = table[table["decided_by"] == "model"].sample(
+            LONG_LOG - TIMED_ANSWERS, random_state=0
+        )
+        page.goto("about:blank")
+        for image_id, path in zip(given["image_id"], given["path"], strict=True):
+            edits.answer(collection, {image_id: _true_class(path)})
+        page.goto(f"{server}/collections/{name}/#/teach")
+        _seconds_until(page, QUESTION, started)
+        late = [_answer(page) for _ in range(TIMED_ANSWERS)]
+        time.sleep(QUIET_SECONDS + 1)
+        busy = [_answer(page) for _ in range(ROUNDS)]
+        page.close()
+    return seconds | {
+        f"answers 1 to {TIMED_ANSWERS}: median": float(np.median(early)),
+        "their slowest": max(early),
+        f"after {LONG_LOG:,} corrections: median": float(np.median(late)),
+        "the slowest then": max(late),
+        "while the report is refreshed: median": float(np.median(busy)),
+    }
+
+
+def _answer(page: Page) -> float:
+    path = page.evaluate(f"{QUESTION}.dataset.path")
+    page.keyboard.press("c")
+    page.get_by_label("Class", exact=True).fill(_true_class(path))
+    started = time.perf_counter()
+    page.keyboard.press("Enter")
+    return _seconds_until(page, f"({QUESTION}.dataset.path !== {json.dumps(path)})", started)
+
+
+def _true_class(path: str) -> str:
+    return f"class {Path(path).parent}"
+
+
+def _forget_corrections(collection: Collection) -> None:
+    shutil.rmtree(collection.path / "corrections", ignore_errors=True)
+    with collection.changing_state() as state:
+        state.corrections = 0
+
+
 def _seconds_until(page: Page, condition: str, started: float) -> float:
     page.evaluate(f"async () => {{ while (!{condition}) await new Promise(setTimeout); }}")
     page.evaluate(PAINTED)
@@ -130,18 +192,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("part", choices=("build", "page", "report"))
+    parser.add_argument("part", choices=("build", "page", "teach", "report"))
     part = parser.parse_args().part
     encoder = ready_encoder(Settings(source="none"))
     if part == "report":
         return report_share(encoder)
     os.environ["COVEY_HOME"] = str(home() / "review")  # Made-up vectors stay out of the real cache.
-    for count in SIZES:
-        build(count, encoder)
-    if part == "page":
+    if part == "teach":
+        names, timed = {count: f"teach{count}" for count in TEACHING_SIZES}, time_teaching
+        for count, name in names.items():
+            build(name, count, CLASSES, encoder, with_words=True)
+    else:
+        names, timed = {count: f"n{count}" for count in SIZES}, time_page
+        for count, name in names.items():
+            build(name, count, CLUSTERS, encoder)
+    if part != "build":
         print(f"Load average at the start: {os.getloadavg()[0]:.1f}")
         with chromium() as browser:
-            table = pd.DataFrame({f"{n:,}": time_page(browser, f"n{n}") for n in SIZES})
+            table = pd.DataFrame({f"{n:,}": timed(browser, name) for n, name in names.items()})
         print(table.assign(ratio=table.iloc[:, 1] / table.iloc[:, 0]).round(2).to_string())
 
 

@@ -2,6 +2,8 @@
 
 import re
 
+import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
@@ -80,7 +82,7 @@ def test_history_is_whole_and_in_plain_text(photos, served, watched):
     for listed in watched.locator(".long").first, watched.locator(".long").last:
         listed.locator(".sentinel").scroll_into_view_if_needed()
         expect(listed.locator("tbody tr")).to_have_count(111)
-    expect(listed.locator("tr").last).to_contain_text("été")
+    expect(listed.locator("tr").last).to_contain_text(name)
     expect(watched.locator("tr", has_text="tuning.scan")).to_contain_text("batch_size: 64")
 
 
@@ -119,3 +121,49 @@ def test_unknown_images_stay_listed_through_a_re_run_until_seen(home, served, wa
     watched.goto(f"{served.root}/collections/given/")
     expect(watched.get_by_role("link", name="History")).to_be_visible()
     expect(watched.get_by_role("link", name=re.compile("^New"))).to_have_count(0)
+
+
+def test_typing_is_no_shortcut_and_an_undo_can_be_redone(photos, served, watched):
+    page, collection = watched, Collection("photos")
+    page.goto(f"{served.photos}/")
+    for number, label in enumerate(("Order", "Find a cluster")):
+        page.get_by_label(label, exact=True).focus()
+        edits.rename(collection, 0, f"unripe {number}")  # It redraws the page.
+        expect(page.locator(".card").first).to_contain_text(f"unripe {number}")
+        page.keyboard.press("u")
+    expect(page.get_by_label("Find a cluster")).to_have_value("u")
+    assert len(in_force()) == 2
+
+    page.get_by_label("Find a cluster").blur()
+    expect(page.get_by_role("button", name="Redo")).to_be_disabled()
+    for key, number in (("u", 0), ("Shift+U", 1), ("Control+z", 0), ("Control+Shift+Z", 1)):
+        page.keyboard.press(key)
+        expect(page.locator(".card").first).to_contain_text(f"unripe {number}")
+
+
+def test_a_double_click_answers_one_case_and_a_pair_can_differ(home, served, watched, tmp_path):
+    table = vector_table([60, 60, 60])
+    ends = [np.stack(table["embedding"][table["label"] == label]) for label in (0, 1)]
+    between = pd.DataFrame({"path": list("abcdef"), "embedding": list((ends[0] + ends[1])[:6] / 2)})
+    covey.run(write_vectors(tmp_path / "given.parquet", table, between), 5)
+    watched.goto(f"{served.root}/collections/given/#/queue")
+    cases, pairs = watched.locator(".case"), watched.locator(".pair")
+    expect(cases.nth(1)).to_be_visible()
+
+    first = cases.first.locator(".tile").get_attribute("data-path")
+    cases.first.get_by_role("button", name="Keep in").hover()
+    for count in (1, 2):  # The second click comes when the next case has taken the place.
+        watched.mouse.down(click_count=count)
+        watched.mouse.up(click_count=count)
+        expect(cases.first.locator(".tile")).not_to_have_attribute("data-path", first)
+
+    listed = (
+        "all => all.map(pair => [...pair.querySelectorAll('.card')].map(c => c.dataset.cluster))"
+    )
+    pair = pairs.evaluate_all(listed)[0]
+    pairs.first.get_by_role("button", name="They differ").click()
+    expect(watched.locator("#toast")).to_contain_text("as different")
+    assert [entry.kind for entry in in_force("given")] == ["move", "apart"]
+    watched.reload()
+    expect(watched.locator("h1")).to_be_visible()
+    assert set(pair) not in map(set, pairs.evaluate_all(listed))

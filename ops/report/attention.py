@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from covey.ops.curation.decisions import Decisions
 from covey.ops.report.grouping import Grouping
 
 CANDIDATES = 2000
@@ -28,10 +29,14 @@ def doubtful_images(grouping: Grouping, count: int) -> list[tuple[int, int]]:
     return list(zip(rows[first].tolist(), ids[similarities[first].argmax(1)].tolist(), strict=True))
 
 
-def alike_clusters(grouping: Grouping, shaped: set[int], count: int) -> list[tuple[int, int]]:
-    """Pairs that may be one thing, the larger first, but for those that a person has shaped."""
+def alike_clusters(grouping: Grouping, decisions: Decisions, count: int) -> list[tuple[int, int]]:
+    """Pairs that may be one thing, the larger first, but for those that a person has judged."""
     ids = list(grouping.clusters)
     similarities = np.triu(grouping.centers[ids] @ grouping.centers[ids].T, 1)
     alike = np.argwhere(similarities >= ALIKE_FROM)
     pairs = [(ids[a], ids[b]) for a, b in alike[np.argsort(-similarities[tuple(alike.T)])]]
-    return [pair for pair in pairs if not shaped.issuperset(pair)][:count]
+    return [
+        pair
+        for pair in pairs
+        if not decisions.shaped.issuperset(pair) and (min(pair), max(pair)) not in decisions.apart
+    ][:count]

@@ -7,11 +7,17 @@ import numpy as np
 import pandas as pd
 
 from covey.ops.curation.answers import Answers
+from covey.ops.curation.audit import audit
 from covey.ops.curation.meanings import MEANINGS_FILE
 from covey.ops.curation.search import Index
+from covey.ops.images.problems import PROBLEMS
+from covey.ops.images.splits import find_splits
 from covey.ops.report.atlas import Atlas
 from covey.ops.report.columns import Columns
 from covey.ops.report.novelty import Novelty
+from covey.ops.sampling import spread_sample
+
+ENOUGH_TO_SEE_SPLITS = 2000
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,8 @@ class File:
 class Catalog:
     def __init__(self, answers: Answers) -> None:
         self.table = answers.output.table("assignments")
+        if "problem" not in self.table:  # An earlier release stored it.
+            self.table = self.table.assign(problem=None)
         self.atlas = Atlas.of(answers)
         self.has_pictures = answers.encoder.spec.runtime != "given"
         self.has_words = MEANINGS_FILE in answers.output.files
@@ -47,6 +55,21 @@ class Catalog:
         first, rows = np.full(len(self._ids), -1), np.flatnonzero(self.is_readable & ~self.is_copy)
         first[self.member[rows]] = rows
         return first
+
+    @cached_property
+    def problems(self) -> dict[str, np.ndarray]:
+        """A mask of the files for each kind."""
+        return {kind: (self.table["problem"] == kind).to_numpy() for kind in PROBLEMS}
+
+    @cached_property
+    def can_audit(self) -> bool:
+        images = self._answers.images
+        some = images.iloc[spread_sample(len(images), ENOUGH_TO_SEE_SPLITS)]
+        return bool(images["label"].notna().any() or find_splits(some).nunique() > 1)
+
+    @cached_property
+    def audit(self) -> pd.DataFrame:
+        return audit(self._answers)
 
     def novelty(self, looked: int) -> tuple[np.ndarray, np.ndarray]:
         """Masks of the files that are new since that version, and that were unknown since."""

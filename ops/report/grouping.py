@@ -20,6 +20,7 @@ class Grouping:
         self.catalog, self._members = catalog, answers.members
         self.cluster = self._by_file("cluster", -1)
         self.confidence = np.where(self.cluster >= 0, self._by_file("confidence", 0.0), 0.0)
+        self.is_excluded = self._by_file("is_excluded", False)
         clusters, points = self._members["cluster"].to_numpy(), catalog.atlas.points
         count = len(clusters)
         # A row for each cluster id, and a last one that -1 indexes.

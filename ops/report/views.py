@@ -57,9 +57,19 @@ class Views:
             "counts": {
                 **{name: len(rows) for name, rows in self.lists.items()},
                 "new": len(self.lists["were_unknown"]) + len(self.lists["arrived"]),
+                "problems": sum(len(self.lists[kind]) for kind in self.catalog.problems),
                 "duplicates": int(self.catalog.is_repeat.sum()),
             },
             "undo": str(in_force[max(in_force)]) if in_force else None,
+            "redo": answers.redoable and str(answers.redoable),
+            "latest": max(in_force, default=-1),
+            "can_audit": self.catalog.can_audit,
+            "problems": list(self.catalog.problems),
+            "empty_classes": [
+                {"id": cluster, "name": answers.names[cluster], "typical": []}
+                for cluster in (answers.classes.names if answers.classes else ())
+                if cluster in answers.names and cluster not in self.grouping.clusters
+            ],
             "clusters": [
                 {
                     "id": cluster,
@@ -100,7 +110,7 @@ class Views:
         return self.catalog.table["image_id"].iloc[self._rows(group)].dropna().unique().tolist()
 
     def queue(self) -> Json:
-        pairs = alike_clusters(self.grouping, self.answers.decisions.shaped, QUEUED_PAIRS)
+        pairs = alike_clusters(self.grouping, self.answers.decisions, QUEUED_PAIRS)
         images = [{"file": File(row), "other": to} for row, to in self.doubtful if self.shown[row]]
         return {"images": images, "pairs": pairs}
 
@@ -147,12 +157,15 @@ class Views:
     @cached_property
     def lists(self) -> dict[str, np.ndarray]:
         readable, is_clustered = self.catalog.is_readable, self.grouping.cluster >= 0
+        kept = readable & ~self.grouping.is_excluded
         is_new, was_unknown = self.catalog.novelty(self.looked)
         were_unknown = was_unknown & is_clustered
         return {
-            "unknown": np.flatnonzero(readable & ~is_clustered),
+            "unknown": np.flatnonzero(kept & ~is_clustered),
+            "excluded": np.flatnonzero(self.grouping.is_excluded),
+            **{kind: np.flatnonzero(has & kept) for kind, has in self.catalog.problems.items()},
             "were_unknown": np.flatnonzero(were_unknown),
-            "arrived": np.flatnonzero(is_new & readable & ~were_unknown),
+            "arrived": np.flatnonzero(is_new & kept & ~were_unknown),
             "duplicates": self.catalog.duplicates,
             "unreadable": np.flatnonzero(~readable),
         }
@@ -179,6 +192,8 @@ class Views:
             copy_of=files["duplicate_of"],
             near_copy_of=files["near_duplicate_of"],
             fault=files["reason"].mask(readable),
+            problem=files["problem"],
+            is_excluded=self.grouping.is_excluded[rows],
         )
         text = f'{{"files":{described.to_json(orient="values")},"data":{data}}}'
         return text, files["image_id"][readable].tolist()

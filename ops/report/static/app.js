@@ -117,8 +117,8 @@ function resumeTyping(old) {
 function onKey(event) {
   if (event.target.matches("input:not(.pick), select") || event.altKey) return;
   const withControl = event.ctrlKey || event.metaKey;
-  if (withControl && (event.key !== "z" || event.shiftKey)) return;
-  const key = withControl ? "u" : event.key;
+  if (withControl && event.key.toLowerCase() !== "z") return;
+  const key = withControl ? (event.shiftKey ? "U" : "u") : event.key;
   const dialog = [...document.querySelectorAll("dialog[open]")].at(-1);
   const buttons = [...(dialog ?? document).querySelectorAll("button[aria-keyshortcuts]")].filter(
     (one) => one.getAttribute("aria-keyshortcuts") === key && one.checkVisibility(),

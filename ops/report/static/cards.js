@@ -24,6 +24,9 @@ function clusterLink(id) {
   return h(href ? "a.cluster" : "span.cluster", { href }, dot(id), h("bdi", titleOf(id)));
 }
 
+const placeOf = (file) =>
+  file.isExcluded ? h("a.cluster", { href: "#/excluded" }, "Excluded") : clusterLink(file.cluster);
+
 const SEPARATION =
   "The share of images that clearly belong to their cluster and not to the next. It is not accuracy";
 const separationText = (value) => value?.toFixed(2) ?? "not measured";
@@ -60,7 +63,7 @@ function cardBody({ typical, borderline = [], size }, href, title, ...facts) {
 }
 
 function clusterTitle(id) {
-  const cluster = clusters.get(id);
+  const cluster = described(id);
   return [
     dot(id),
     suggestionFor(id)

@@ -2,6 +2,7 @@
 
 const block = (id) => byId(id) && JSON.parse(byId(id).textContent);
 const FILE_FIELDS = ["id", "path", "cluster", "confidence", "copyOf", "nearCopyOf", "fault"];
+FILE_FIELDS.push("problem", "isExcluded");
 
 /** Puts each file's description where the view has `{"$": position}`. */
 function unpacked({ files, data }) {
@@ -28,6 +29,9 @@ function setOverview(latest) {
   overview = latest;
   clusters = new Map(overview.clusters.map((cluster) => [cluster.id, cluster]));
 }
+
+/** A cluster, or a class in words that has no image yet. */
+const described = (id) => clusters.get(id) ?? overview.empty_classes.find((one) => one.id === id);
 
 /** A failure to tell the reader about, as opposed to a bug in this script. */
 class Refusal extends Error {}
@@ -60,5 +64,5 @@ const suggestionFor = (id) => !clusters.get(id)?.name && clusters.get(id)?.sugge
 
 function titleOf(id) {
   if (suggestionFor(id)) return `${suggestionFor(id)}?`;
-  return id < 0 ? "Unknown" : clusters.get(id)?.name || `Cluster ${id}`;
+  return id < 0 ? "Unknown" : described(id)?.name || `Cluster ${id}`;
 }

@@ -2,13 +2,15 @@
 
 const MOST_CHOICES = 40;
 let isEditing = false;
+let lastEdit = null;
 
-async function edit(correction) {
+async function edit(correction, { quiet = false } = {}) {
   if (isEditing) return toast("The last correction is still being saved. Try again.", true);
   isEditing = true;
   document.body.setAttribute("aria-busy", "true");
   try {
     const done = await request("edits", correction);
+    lastEdit = done;
     setOverview(await load("overview"));
     clearSelection();
     byId("viewer").close();
@@ -16,7 +18,7 @@ async function edit(correction) {
     const follows = open && (correction.kind === "split" || !clusters.has(Number(open)));
     if (follows) history.replaceState(null, "", `#/cluster/${done.cluster}`);
     await render({ inPlace: !follows });
-    toast(`${sentence(done.text)}.`);
+    if (!quiet) toast(`${sentence(done.text)}.`);
   } finally {
     isEditing = false;
     document.body.removeAttribute("aria-busy");
@@ -76,18 +78,19 @@ const matches = (cluster, text) =>
 
 /** The clusters that are nearest to the open one come first. */
 function chooseCluster(title, except) {
-  const ids = [...new Set([...nearestOnPage, ...clusters.keys()])].filter((id) => id !== except);
+  const every = [...nearestOnPage, ...clusters.keys(), ...overview.empty_classes.map(({ id }) => id)];
+  const ids = [...new Set(every)].filter((id) => id !== except);
   return ask(title, (answer) => {
     const choices = h(".choices");
     const choice = (id) => {
-      const strip = overview.has_pictures && clusters.get(id).typical.map((file) => picture(file));
+      const strip = overview.has_pictures && described(id).typical.map((file) => picture(file));
       return button([h(".strip", strip), clusterTitle(id)], () => answer(id));
     };
     const update = () => {
       const text = input.value.trim().toLowerCase();
       const isExact = (id) => [`${id}`, `#${id}`, titleOf(id).toLowerCase()].includes(text);
       const isSuggested = (id) => titleOf(id).toLowerCase() === `${text}?`;
-      const found = ids.filter((id) => matches(clusters.get(id), text));
+      const found = ids.filter((id) => matches(described(id), text));
       found.sort((a, b) => isExact(b) - isExact(a) || isSuggested(b) - isSuggested(a));
       fill(
         choices,

@@ -4,5 +4,5 @@ export { additions, ask, block, briefCard, button, byId, canEdit, clusterLink, c
 export { clusterTitle, counted, dot, edit, fill, gallery, h, listing, load, note, nothing };
 export { number, onEnter, overview, picture, pictureUrl, Refusal, render, request, SECTIONS };
 export { selectAll, selection, sentence, sentinel, setOverview, showCollections, showHeader };
-export { separationText };
+export { KEYS, lastEdit, separationText };
 export { showImage, start, stored, table, tabs, tile, titleOf, toast, unpacked, VIEWS, when };

@@ -15,10 +15,8 @@ async function showImage(file, from) {
     sibling?.file &&
     button(text, () => showImage(sibling.file, sibling), { "aria-keyshortcuts": key });
   const facts = [
-    ["Cluster", clusterLink(file.cluster)],
-    file.cluster >= 0
-      ? ["Confidence", file.confidence.toFixed(2)]
-      : ["Reason", "like nothing in the model"],
+    ["Cluster", placeOf(file)],
+    file.cluster >= 0 && ["Confidence", file.confidence.toFixed(2)],
     file.copyOf && ["Copy of", file.copyOf],
     file.nearCopyOf && ["Near copy of", file.nearCopyOf],
     ...details.columns.map((cells) => cells.map((text) => h("bdi", text))),
@@ -31,7 +29,7 @@ async function showImage(file, from) {
     ...details.corrections.map(({ created, text }) => [when(created), sentence(text)]),
   ];
   const neighbor = (other) =>
-    tile(other, { caption: clusterLink(other.cluster), selectable: false });
+    tile(other, { caption: placeOf(other), selectable: false });
   const actions = h(
     ".actions",
     step("Previous", "ArrowLeft", from?.previousElementSibling),

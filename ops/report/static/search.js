@@ -33,7 +33,7 @@ function showSearchText(query) {
 async function searchView(argument, atLeast) {
   const query = Object.fromEntries(new URLSearchParams(argument));
   const grid = h(".tiles");
-  const makeTile = (file) => tile(file, { caption: clusterLink(file.cluster) });
+  const makeTile = (file) => tile(file, { caption: placeOf(file) });
   const { total, after } = await listing("found", grid, makeTile, atLeast, query);
   const example = query.like && h(".example", picture({ id: query.like, path: "the example" }));
   const title = query.text ? ["Images of “", h("bdi", query.text), "”"] : "Images like this one";

@@ -225,6 +225,7 @@ async function queueView() {
       ".pair",
       ids.map((id) => briefCard(id)),
       canEdit && button("Merge", () => mergeClusters(ids)),
+      canEdit && button("They differ", () => edit({ kind: "apart", clusters: ids })),
     );
   const { unknown } = overview.counts;
   return [
@@ -250,8 +251,8 @@ async function unknownView(_, atLeast) {
   const all =
     canEdit && total > 0 && button("Select all", () => selectAll("unknown"), { key: "a" });
   const about =
-    "New images that are like nothing in the model. " +
-    "Re-clustering gives each a cluster, unless its result is held back.";
+    "Images that fit no class, or are new and like nothing in the model. " +
+    "Those that a later run gives a cluster are then listed under New.";
   return [
     h(".heading", h("h1", "Unknown"), all),
     total ? [note(about), element] : nothing("No image is unknown."),

@@ -13,6 +13,7 @@ from covey.ops.curation.corrections import Correction, CorrectionLog
 from covey.ops.errors import Fault, InputError
 from covey.ops.report.catalog import Catalog
 from covey.ops.report.novelty import mark_seen
+from covey.ops.report.teaching import images_changed
 from covey.ops.report.views import Views, state_of
 from covey.ops.store.collection import Collection
 from covey.review.pictures import Pictures
@@ -21,11 +22,14 @@ from covey.review.refresh import Refresher
 
 
 class Edit(BaseModel, extra="forbid"):
-    kind: Literal["rename", "merge", "split", "move", "undo"]
+    kind: Literal[
+        "rename", "merge", "split", "move", "answer", "exclude", "include", "apart", "undo", "redo"
+    ]
     cluster: int = -1
     clusters: list[int] = []
     images: list[str] = []
     text: str = ""
+    answer: str | None = None  # A class's name, or None for none of them.
     corrections: int | None = None  # The length of the log that the page was showing.
 
 
@@ -86,16 +90,15 @@ class OpenCollection:
             threading.Thread(target=prepare).start()
 
     def edit(self, edit: Edit) -> dict[str, Any]:
-        """What was done, and the cluster that the images went to."""
-        correction = self._apply(edit)
+        """What was done, the cluster that the images went to, and how many others followed."""
+        before, correction = self.views, self._apply(edit)
         self.refresher.ask()
-        if edit.kind == "move" and set(correction.before.values()) == {correction.cluster}:
-            kept = f"kept {len(correction.before)} image(s) in cluster {correction.cluster}"
-            return {"text": kept, "cluster": correction.cluster}
-        if edit.kind == "undo":
-            returned_to = next(iter(correction.sources), correction.cluster)
-            return {"text": f"took back: {correction}", "cluster": returned_to}
-        return {"text": str(correction), "cluster": correction.cluster}
+        after = self.views
+        return {
+            **_described(edit, correction),
+            "changed": images_changed(before, after, but=list(correction.before)),
+            "state": state_of(after.answers.version, len(after.answers.log)),
+        }
 
     def mark_seen(self, version: int) -> None:
         mark_seen(self.collection, self.collection.version(version))
@@ -124,7 +127,27 @@ class OpenCollection:
                 return edits.split(collection, edit.cluster)
             case "move":
                 return edits.move(collection, edit.images, edit.cluster)
+            case "answer":
+                return edits.answer(collection, dict.fromkeys(edit.images, edit.answer))
+            case "exclude":
+                return edits.exclude(collection, edit.images)
+            case "include":
+                return edits.include(collection, edit.images)
+            case "apart":
+                if len(edit.clusters) != 2:
+                    raise InputError("Only two clusters can be marked as different. Name two.")
+                return edits.keep_apart(collection, *edit.clusters)
         with collection.edit_lock:
             if edit.corrections not in (None, len(CorrectionLog(collection))):
-                raise InputError("A correction was just made elsewhere. Look, then undo again.")
-            return edits.undo(collection)
+                raise InputError("A correction was just made elsewhere. Look, then try again.")
+            return edits.undo(collection) if edit.kind == "undo" else edits.redo(collection)
+
+
+def _described(edit: Edit, correction: Correction) -> dict[str, Any]:
+    if edit.kind == "move" and set(correction.before.values()) == {correction.cluster}:
+        kept = f"kept {len(correction.before)} image(s) in cluster {correction.cluster}"
+        return {"text": kept, "cluster": correction.cluster}
+    if edit.kind == "undo":
+        returned_to = next(iter(correction.sources), correction.cluster)
+        return {"text": f"took back: {correction}", "cluster": returned_to}
+    return {"text": str(correction), "cluster": correction.cluster}

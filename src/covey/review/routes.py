@@ -13,7 +13,8 @@ from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Re
 from starlette.routing import Mount, Route
 
 from covey.ops.errors import Fault, InputError
-from covey.ops.report import filters
+from covey.ops.report import filters, teaching
+from covey.ops.report.audit_cases import audit_case
 from covey.ops.report.document import document
 from covey.ops.report.views import Views
 from covey.ops.store.collection import Collection
@@ -32,6 +33,8 @@ def application() -> Starlette:
         Route("/api/activity", activity),
         Route("/api/edits", edit, methods=["POST"]),
         Route("/api/looks", look, methods=["POST"]),
+        Route("/api/lessons", lesson, methods=["POST"]),
+        Route("/api/audit/{kind}", audit),
         Route("/api/runs", recluster, methods=["POST"]),
         Route("/api/cluster/{cluster:int}", cluster),
         Route("/api/image/{image_id}", _view(Views.image)),
@@ -127,6 +130,19 @@ def activity(request: Request) -> Response:
 async def edit(request: Request) -> Response:
     wanted = await _body(request, Edit)
     return JSONResponse(await run_in_threadpool(_opened(request).edit, wanted))
+
+
+async def lesson(request: Request) -> Response:
+    """Not a GET, since drawing a fair sample is noted."""
+    asking = await _body(request, teaching.Asking)
+    return await run_in_threadpool(_answer, request, lambda views: teaching.lesson(views, asking))
+
+
+def audit(request: Request) -> Response:
+    at, kind = request.query_params.get("at"), request.path_params["kind"]
+    if not (at is None or at.isdecimal()):
+        raise InputError("at must be a whole number.")
+    return _answer(request, lambda views: audit_case(views, kind, int(at) if at else None))
 
 
 async def look(request: Request) -> Response:

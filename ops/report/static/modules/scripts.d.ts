@@ -6,6 +6,8 @@ export type Attributes = Record<string, unknown>;
 /** `atLeast` is how many items the view had before an edit. */
 export type View = (argument: string, atLeast: number) => Content | Promise<Content>;
 
+export type Correction = { kind: string } & Record<string, unknown>;
+
 export interface ImageFile {
   id: string;
   path: string;
@@ -14,6 +16,8 @@ export interface ImageFile {
   copyOf: string | null;
   nearCopyOf: string | null;
   fault: string | null;
+  problem: string | null;
+  isExcluded: boolean;
 }
 
 export interface Cluster {
@@ -40,12 +44,22 @@ export interface Overview {
     can_filter: boolean;
     has_boxes: boolean;
   };
+  /** What each would take back or do again. */
   undo: string | null;
+  redo: string | null;
+  /** The position of the latest correction in force, or -1. */
+  latest: number;
+  can_audit: boolean;
+  problems: string[];
   clusters: Cluster[];
 }
 
 export const overview: Overview;
 export const clusters: Map<number, Cluster>;
+/** What the server said of this page's last edit. `changed` counts the other images it moved. */
+export const lastEdit: { text: string; changed: number; state: Overview["state"] } | null;
+/** The rows of the keyboard's help. */
+export const KEYS: [string, string][];
 export const canEdit: boolean;
 /** A stored report's views, by address. */
 export const stored: Record<string, unknown> | null;
@@ -76,7 +90,7 @@ export function load<T>(view: string, query?: Record<string, string | number>): 
 export function request<T>(path: string, body?: object): Promise<T>;
 export function unpacked<T>(packed: unknown): T;
 export function setOverview(latest: Overview): void;
-export function edit(correction: { kind: string } & Attributes): Promise<void>;
+export function edit(correction: Correction, options?: { quiet?: boolean }): Promise<void>;
 
 export function byId(id: string): HTMLElement;
 export function h(selector: string, attributes: Attributes, ...children: Content[]): HTMLElement;
