@@ -24,8 +24,8 @@ import covey
 from benchmarks.browser import chromium, review_server
 from benchmarks.sets import set_file
 from covey.ops.clustering.space import unit
-from covey.ops.curation import edits
 from covey.ops.curation.answers import Answers
+from covey.ops.curation.log_entry import Correction
 from covey.ops.encoders.choice import ready_encoder
 from covey.ops.encoders.embedding import Encoder
 from covey.ops.encoders.vectors import Embedded, unmeasured
@@ -128,13 +128,8 @@ def time_teaching(browser: Browser, name: str) -> dict[str, float]:
         page.goto(f"{server}/collections/{name}/#/teach")
         seconds = {"first question": _seconds_until(page, QUESTION, started)}
         early = [_answer(page) for _ in range(TIMED_ANSWERS)]
-        table = Answers(collection).table
-        given = table[table["decided_by"] == "model"].sample(
-            LONG_LOG - TIMED_ANSWERS, random_state=0
-        )
         page.goto("about:blank")
-        for image_id, path in zip(given["image_id"], given["path"], strict=True):
-            edits.answer(collection, {image_id: _true_class(path)})
+        lengthen_log(collection)
         page.goto(f"{server}/collections/{name}/#/teach")
         _seconds_until(page, QUESTION, started)
         late = [_answer(page) for _ in range(TIMED_ANSWERS)]
@@ -148,6 +143,24 @@ def time_teaching(browser: Browser, name: str) -> dict[str, float]:
         "the slowest then": max(late),
         "while the report is refreshed: median": float(np.median(busy)),
     }
+
+
+def lengthen_log(collection: Collection) -> None:
+    """With one true answer an entry. `edits.answer` would learn from each, which takes minutes."""
+    answers = Answers(collection)
+    table = answers.table.query("decided_by == 'model'")
+    clusters = {name: cluster for cluster, name in answers.names.items()}
+    table = table[table["path"].map(_true_class).isin(clusters)]
+    for row in table.sample(LONG_LOG - len(answers.log), random_state=0).itertuples():
+        cluster = clusters[name := _true_class(row.path)]
+        answers.log.append(
+            Correction(
+                kind="answer",
+                before={row.image_id: row.cluster},
+                answers={row.image_id: cluster},
+                names={cluster: name},
+            )
+        )
 
 
 def _answer(page: Page) -> float:

@@ -103,7 +103,7 @@ def test_the_audit_problems_and_exclusion(home, served, watched, encoder, tmp_pa
     page.get_by_role("link", name=re.compile("^Excluded")).click()
     assert row("train/red/small.png")["status"] == "excluded"
     page.locator(".tile .face").click()
-    expect(page.locator("#viewer")).to_contain_text("ClusterExcludedProblemtiny")
+    expect(page.locator("#viewer")).to_contain_text(re.compile("ClusterExcluded.*Problemtiny"))
     press("e")
     expect(page.locator("main")).to_contain_text("No image is excluded")
 

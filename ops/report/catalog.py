@@ -57,6 +57,13 @@ class Catalog:
         return first
 
     @cached_property
+    def descriptions(self) -> np.ndarray:
+        """For each file, the first of data.js's FILE_FIELDS. Rows of a table are slow to take."""
+        table = self.table[["image_id", "path", "duplicate_of", "near_duplicate_of", "problem"]]
+        fault = self.table["reason"].mask(self.is_readable)
+        return table.assign(fault=fault).to_numpy(object, na_value=None)
+
+    @cached_property
     def problems(self) -> dict[str, np.ndarray]:
         """A mask of the files for each kind."""
         return {kind: (self.table["problem"] == kind).to_numpy() for kind in PROBLEMS}

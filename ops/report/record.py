@@ -24,6 +24,8 @@ def notices(answers: Answers) -> list[str]:
         said.append("No structure found: these images fall into groups no better than noise does.")
     elif are_doubtful(answers.output.facts):
         said.append(DOUBTFUL.format(**answers.output.facts))
+    if answers.output.facts.get("words_say_little") and not answers.decisions.answers:
+        said.append("The encoder cannot tell these classes from their words. Teach it a few.")
     if classifier["rejected"]:
         said.append(f"Retraining {classifier['rejected']}, so the first clusters were kept.")
     if answers.version.outcome == "held_back":

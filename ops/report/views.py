@@ -184,19 +184,11 @@ class Views:
             separators=(",", ":"),
         )
         rows = list(places)
-        files = self.catalog.table.iloc[rows].assign(
-            cluster=self.grouping.cluster[rows], confidence=self.grouping.confidence[rows]
-        )
-        readable = self.catalog.is_readable[rows]
-        described = files[["image_id", "path", "cluster", "confidence"]].assign(
-            copy_of=files["duplicate_of"],
-            near_copy_of=files["near_duplicate_of"],
-            fault=files["reason"].mask(readable),
-            problem=files["problem"],
-            is_excluded=self.grouping.is_excluded[rows],
-        )
-        text = f'{{"files":{described.to_json(orient="values")},"data":{data}}}'
-        return text, files["image_id"][readable].tolist()
+        grouping, fixed = self.grouping, self.catalog.descriptions[rows]
+        changing = (grouping.cluster, grouping.confidence, grouping.is_excluded)
+        files = list(zip(*fixed.T, *(values[rows].tolist() for values in changing), strict=True))
+        text = f'{{"files":{json.dumps(files, separators=(",", ":"))},"data":{data}}}'
+        return text, fixed[self.catalog.is_readable[rows], 0].tolist()
 
     def page_of(self, rows: np.ndarray, start: int, count: int | None) -> Json:
         shown = rows[self.shown[rows]]

@@ -1,8 +1,10 @@
 // Where views and pictures come from: blocks inside a stored report, or else the server.
 
 const block = (id) => byId(id) && JSON.parse(byId(id).textContent);
-const FILE_FIELDS = ["id", "path", "cluster", "confidence", "copyOf", "nearCopyOf", "fault"];
-FILE_FIELDS.push("problem", "isExcluded");
+const FILE_FIELDS = [
+  ...["id", "path", "copyOf", "nearCopyOf", "problem", "fault"],
+  ...["cluster", "confidence", "isExcluded"],
+];
 
 /** Puts each file's description where the view has `{"$": position}`. */
 function unpacked({ files, data }) {

@@ -22,6 +22,7 @@ from covey.pipelines.instance import dagster_home
 
 START_SECONDS = 180
 STOP_SECONDS = 20
+SAVE_SECONDS = 600  # As it stops, the review server puts the last edits in the report and MLflow.
 Servers = dict[str, subprocess.Popen[bytes]]
 
 
@@ -131,6 +132,7 @@ def _stop(servers: Servers) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # A second Ctrl-C would leave them running.
     try:
         if servers:
+            print("Stopping, once the last edits are in the report...", file=sys.stderr)
             daemon.cancel_runs(STOP_SECONDS)
     finally:
         _end(servers)
@@ -140,9 +142,9 @@ def _stop(servers: Servers) -> None:
 def _end(servers: Servers) -> None:
     for server in servers.values():
         server.terminate()
-    for server in servers.values():
+    for name, server in servers.items():
         with contextlib.suppress(subprocess.TimeoutExpired):
-            server.wait(STOP_SECONDS)
+            server.wait(SAVE_SECONDS if name == "review" else STOP_SECONDS)
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(server.pid, signal.SIGKILL)
         server.wait()

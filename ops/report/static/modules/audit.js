@@ -21,7 +21,7 @@ import {
   VIEWS,
 } from "#scripts";
 
-/** @import { Correction, ImageFile } from "#scripts" */
+/** @import { Content, Correction, ImageFile } from "#scripts" */
 
 /**
  * @typedef {object} Label
@@ -98,7 +98,10 @@ function suspectCase({ file, labels, doubt }, settle) {
   return [shown(file, `Doubt ${doubt.toFixed(2)}`), h("", labels.map(option))];
 }
 
-/** @param {string} wanted */
+/**
+ * @param {string} wanted
+ * @returns {Promise<Content>}
+ */
 async function auditView(wanted) {
   const kind = Object.hasOwn(KINDS, wanted) ? wanted : "suspects";
   if (auditedVersion !== overview.version.created) {
@@ -116,6 +119,7 @@ async function auditView(wanted) {
     KINDS[name].title,
     h("span.count", number(totals[name])),
   ];
+  if (!wanted && !totals.suspects && totals.leaks) return auditView("leaks");
   const heading = h(
     ".heading.levels",
     h("h1", "Audit"),

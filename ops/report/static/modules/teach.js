@@ -4,6 +4,7 @@ import { accuracyPanel } from "#accuracy";
 import { pickClass } from "#class_picker";
 import {
   button,
+  byId,
   canEdit,
   clusterLink,
   clusters,
@@ -22,6 +23,7 @@ import {
   SECTIONS,
   sentence,
   tabs,
+  toast,
   unpacked,
   VIEWS,
 } from "#scripts";
@@ -241,7 +243,10 @@ function classesPanel({ question, classes }) {
 /** @param {string} mode */
 async function teachView(mode) {
   const isSample = mode === "sample";
+  const isFirst = !shown;
+  if (isFirst) toast("Choosing the first question.");
   const lesson = await nextLesson(isSample);
+  if (isFirst) byId("toast").replaceChildren();
   const modes = tabs("Questions", isSample ? "teach/sample" : "teach", [
     ["teach", "Most useful"],
     ["teach/sample", "Fair sample"],
