@@ -111,4 +111,4 @@ def test_the_audit_problems_and_exclusion(home, served, watched, encoder, tmp_pa
     page.locator(".tile .pick").click()
     press("m")
     page.keyboard.type("none yet\n")
-    expect(page.locator(".caption")).to_have_text("none yet")
+    expect(page.locator("main .caption")).to_have_text("none yet")
