@@ -110,9 +110,9 @@ def plant(name: str, folder: Path) -> dict[str, str]:
     return planted
 
 
-def leaks() -> None:
+def leaks(names: list[str]) -> None:
     encoder, rows = Encoder(ready_encoder(Settings(source=""))), {}
-    for name in SETS:
+    for name in names:
         with tempfile.TemporaryDirectory() as folder:
             planted, source = plant(name, Path(folder)), open_source(folder)
             images = source.scan()
@@ -145,8 +145,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["labels", "leaks", "scale"])
     parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--sets", nargs="+", default=SETS, help="for leaks")
     asked = parser.parse_args()
-    {"labels": lambda: wrong_labels(asked.seeds), "leaks": leaks, "scale": scale}[asked.part]()
+    {
+        "labels": lambda: wrong_labels(asked.seeds),
+        "leaks": lambda: leaks(asked.sets),
+        "scale": scale,
+    }[asked.part]()
 
 
 if __name__ == "__main__":

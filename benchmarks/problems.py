@@ -24,7 +24,7 @@ from covey.ops.settings import Settings
 
 TUNED_ON = (
     *("imagenette", "caltech101", "cifar10-test", "documents", "plankton", "magnetic_tile"),
-    *("pacs", "weather"),
+    *("pacs", "weather", "playing_cards", "fashion_products", "steel-defects", "cifar100-test"),
 )
 DAMAGED_SETS = ("imagewoof", "butterflies", "grocery", "aerial")  # None was tuned on.
 SOUND, EACH = 500, 15
@@ -74,8 +74,8 @@ DAMAGE: dict[str, tuple[str, Callable[[Image.Image], Image.Image]]] = {
 }
 
 
-def files_of(name: str, count: int) -> list[bytes]:
-    return [cell["bytes"] for cell in pq.read_table(set_file(name))["image"][:count].to_pylist()]
+def files_of(name: str, rows: slice) -> list[bytes]:
+    return [cell["bytes"] for cell in pq.read_table(set_file(name))["image"][rows].to_pylist()]
 
 
 def by_covey(files: list[bytes]) -> pd.DataFrame:
@@ -102,10 +102,11 @@ def by_cleanvision(files: list[bytes]) -> pd.DataFrame:
 FINDERS = {"covey": by_covey, "cleanvision": by_cleanvision}
 
 
-def clean(count: int = 1000) -> None:
+def clean() -> None:
+    """The last images of each set, as the limits were chosen on the first."""
     names, rows = (*FIELDS, *FOUR_SETS, *MANY_CLASSES), {}
     for name in sorted(names, key=lambda name: name in TUNED_ON):
-        files = files_of(name, count)
+        files = files_of(name, slice(-SOUND, None))
         marked = {key: 100 * find(files).any(axis=1).mean() for key, find in FINDERS.items()}
         rows[name + " (tuned on)" * (name in TUNED_ON)] = marked
     print(markdown(pd.DataFrame(rows).T, 1))
@@ -115,7 +116,7 @@ def damaged() -> None:
     kinds = [None] * SOUND + [kind for kind in DAMAGE for _ in range(EACH)]
     found: dict[str, list[pd.DataFrame]] = {key: [] for key in FINDERS}
     for name in DAMAGED_SETS:
-        files = files_of(name, len(kinds))
+        files = files_of(name, slice(len(kinds)))
         for row in range(SOUND, len(kinds)):
             photo = Image.open(io.BytesIO(files[row])).convert("RGB")
             DAMAGE[kinds[row]][1](photo).save(file := io.BytesIO(), "JPEG", quality=85)
@@ -140,7 +141,7 @@ def damaged() -> None:
 
 def cost(count: int = 200) -> None:
     encoder = Encoder(ready_encoder(Settings(source="", preset="fast")))
-    files = files_of("imagewoof", count)
+    files = files_of("imagewoof", slice(count))
     readers = [(str(number), lambda data=data: data) for number, data in enumerate(files)]
     list(encoder.embed(readers[:4], {}))
     started = time.process_time()

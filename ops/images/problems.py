@@ -8,6 +8,7 @@ from PIL import Image
 
 # A picture has a measure for each, which is lower the worse it is. The first that applies names it.
 PROBLEMS = ("blank", "tiny", "dark", "overexposed", "blurry")
+OVEREXPOSED = PROBLEMS.index("overexposed")
 # Whatever its collection is like, a picture that measures more does not have the problem.
 ALWAYS_ENOUGH = np.array([12, 200, 100, 80, 0.4])
 # It must also measure under this share of the collection's lower quartile. For `blank` it is of the
@@ -17,6 +18,8 @@ FENCE = 1.5  # Tukey's, on logarithms: a collection that varies widely allows mo
 PATCHES = 20  # A side. Contrast is measured between them, which averages noise away.
 DARKEST, BRIGHTEST = 0.002, 0.99  # Quantiles, so that a few stray pixels do not count.
 WHITE, CLIPPED = 240, 250  # Short of 255, as JPEG leaves ripples.
+PALE = 150  # A darker color with a full channel is vivid, like red ink, and not burnt out.
+PHOTO_HEADROOM = 165  # The lower quartile of everyday photos.
 EDGE_WIDTH = 4
 DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))
 NO_LIMITS = np.full(len(PROBLEMS), np.nan, np.float32)
@@ -32,12 +35,15 @@ def measure_picture(image: Image.Image, pixels: np.ndarray, size: tuple[int, int
     contrast = max(np.ptp(band) for band in np.asarray(patches).transpose(2, 0, 1))
     gray = image.convert("L")
     shares = np.cumsum(gray.histogram()) / math.prod(gray.size)
+    levels = np.asarray(gray, np.float32)
+    red, green, blue = np.asarray(image)[::3, ::3].transpose(2, 0, 1)
+    peaks = np.maximum(np.maximum(red, green), blue).ravel()
     measures = [
         contrast,
         math.sqrt(math.prod(size)),
-        np.searchsorted(shares, BRIGHTEST),
-        _headroom(np.asarray(image)[::3, ::3].reshape(-1, 3), shares),
-        _sharpness(np.asarray(gray, np.float32)),
+        np.sort(peaks, kind="stable")[int(BRIGHTEST * len(peaks))],
+        _headroom(levels[::3, ::3].ravel(), peaks, shares),
+        _sharpness(levels),
     ]
     return np.array(measures, np.float32)
 
@@ -49,8 +55,11 @@ def problem_limits(measures: np.ndarray) -> np.ndarray:
         return NO_LIMITS
     least_contrast = min(ALWAYS_ENOUGH[0], MUCH_WORSE[0] * np.quantile(measures[:, 0], 0.75))
     low, high = np.quantile(measures[measures[:, 0] >= least_contrast, 1:], [0.25, 0.75], axis=0)
-    limits = low * np.minimum(MUCH_WORSE[1:], (low / np.maximum(high, 1e-6)) ** FENCE)
-    return np.minimum(np.r_[least_contrast, limits], ALWAYS_ENOUGH).astype(np.float32)
+    shares = np.minimum(MUCH_WORSE[1:], (low / np.maximum(high, 1e-6)) ** FENCE)
+    limits = np.r_[least_contrast, low * shares]
+    # Where white grounds are usual, a pale thing on one is no fault.
+    limits[OVEREXPOSED] *= min(1, low[OVEREXPOSED - 1] / PHOTO_HEADROOM) ** 2
+    return np.minimum(limits, ALWAYS_ENOUGH).astype(np.float32)
 
 
 def find_problems(ids: pd.Index, measures: np.ndarray, limits: np.ndarray) -> pd.Series:
@@ -59,16 +68,14 @@ def find_problems(ids: pd.Index, measures: np.ndarray, limits: np.ndarray) -> pd
     return pd.Series(np.take(PROBLEMS, has.argmax(axis=1)), ids, "str").where(has.any(axis=1))
 
 
-def _headroom(colors: np.ndarray, shares: np.ndarray) -> float:
+def _headroom(levels: np.ndarray, peaks: np.ndarray, shares: np.ndarray) -> float:
     """The room below white, on average and at the darkest, and less if colors are burnt out.
 
     A thing on a white ground keeps its dark parts and its colors, and a sunset has no white.
-    `shares` are of the pixels at each gray level or under it.
+    `peaks` are each pixel's strongest channel, and `shares` are of those up to each gray level.
     """
     room = math.sqrt(shares.sum() * (256 - np.searchsorted(shares, DARKEST)))
-    red, green, blue = colors.T
-    is_clipped = np.maximum(np.maximum(red, green), blue) >= CLIPPED
-    is_white = 0.299 * red + 0.587 * green + 0.114 * blue >= WHITE
+    is_clipped, is_white = (peaks >= CLIPPED) & (levels >= PALE), levels >= WHITE
     burnt = (is_clipped & ~is_white).sum() / max(1, (~is_white).sum())
     return room * (1 - math.sqrt(burnt * is_white.mean())) ** 2
 
