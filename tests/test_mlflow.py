@@ -8,6 +8,7 @@ import pytest
 import covey
 from covey.assets.graph import ASSETS
 from covey.assets.mlflow_client import connect
+from covey.assets.mlflow_model import OUTPUTS
 from covey.ops.store.addresses import Ports
 from covey.pipelines.daemon import use_ports
 from covey.pipelines.instance import open_instance
@@ -114,7 +115,7 @@ def test_the_champion_answers_as_assign_does_in_another_process(cli, home, encod
     arguments = [f"sqlite:///{home}/mlflow.db", tmp_path / "new.csv", tmp_path / "mlflow.parquet"]
     subprocess.run([sys.executable, "-c", PREDICT, *arguments], check=True, cwd=tmp_path)
 
-    table = pd.read_parquet(tmp_path / "cli.parquet")
+    table = pd.read_parquet(tmp_path / "cli.parquet", columns=list(OUTPUTS))
     predicted = pd.read_parquet(tmp_path / "mlflow.parquet")
     pd.testing.assert_frame_equal(table, predicted.astype(table.dtypes))
     is_yellow = table["path"].str.contains("/yellow/")
