@@ -152,7 +152,7 @@ def main() -> None:
                 )
     table = pd.DataFrame(rows).T.rename_axis("Task")
     table.loc["Mean"] = table.drop(list(APART), errors="ignore").mean()
-    print(markdown(table, 1))
+    print(markdown(table, 1).replace("nan", ""))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,9 @@ from covey.ops.store.files import Damaged, read_record, write_json
 type Stamp = tuple[int, int, int]
 # Entries never change, so a process reads each once. By folder, with the last one's stamp.
 _known: dict[Path, tuple[Stamp | None, list[Correction]]] = {}
+_decided: dict[
+    Path, tuple[tuple[int, Stamp | None], Decisions]
+] = {}  # The last that were added up.
 
 
 class CorrectionLog:
@@ -112,9 +115,9 @@ class CorrectionLog:
     def confidences(self, stored: pd.Series, seen: int) -> pd.Series:
         """The same for confidence, which is 1 for as long as an image's move is in force."""
         changes: dict[str, float] = {}
-        for entry, reverse in self._pending(seen):
-            if reverse:
-                changes |= entry.confidences
+        for entry in self.entries[seen:]:
+            if entry.undoes is not None and entry.undoes < seen:
+                changes |= self.entries[entry.undoes].confidences
         changes |= dict.fromkeys(self.decisions().pins, 1.0)
         values = stored.to_numpy(copy=True)
         rows, confidences = rows_of(stored.index, changes)
@@ -132,13 +135,22 @@ class CorrectionLog:
 
     @cached_property
     def _decisions(self) -> Decisions:
-        return Decisions.of(self.in_force().values())
+        stamp, before = _decided.get(self.folder, (None, Decisions()))
+        last_but_one = len(self) - 1, self._stamp(len(self) - 1)
+        if stamp == self.stamp:
+            return before
+        if stamp == last_but_one and self.entries[-1].kind != "undo":
+            decisions = before.after(self.entries[-1])
+        else:
+            decisions = Decisions.of(self.in_force().values())
+        _decided[self.folder] = self.stamp, decisions
+        return decisions
 
     def _path(self, position: int) -> Path:
         return self.folder / f"{position:08}.json"
 
     def _stamp(self, length: int) -> Stamp | None:
-        if not length or not (path := self._path(length - 1)).exists():
+        if length <= 0 or not (path := self._path(length - 1)).exists():
             return None
         status = path.stat()
         return status.st_ino, status.st_size, status.st_mtime_ns

@@ -28,7 +28,11 @@ class Decisions:
         decisions = cls()
         for entry in entries:
             decisions._add(entry)
-        decisions.names = {cluster: name for cluster, name in decisions.names.items() if name}
+        return decisions
+
+    def after(self, entry: Correction) -> Decisions:
+        decisions = Decisions(**{name: part.copy() for name, part in vars(self).items()})
+        decisions._add(entry)
         return decisions
 
     @property
@@ -50,11 +54,7 @@ class Decisions:
             self.members |= dict.fromkeys(entry.before, entry.cluster)
         match entry.kind:
             case "rename":
-                self.names[entry.cluster] = entry.name or ""
-                if not entry.name:
-                    self.named_as_found.discard(entry.cluster)
-                elif not entry.examples:
-                    self.named_as_found.add(entry.cluster)
+                self._rename(entry)
             case "move" | "answer":
                 self._place(entry)
             case "split":
@@ -68,6 +68,15 @@ class Decisions:
             case "apart":
                 low, high = sorted((entry.cluster, *entry.sources))
                 self.apart.add((low, high))
+
+    def _rename(self, entry: Correction) -> None:
+        if not entry.name:
+            self.names.pop(entry.cluster, None)
+            self.named_as_found.discard(entry.cluster)
+            return
+        self.names[entry.cluster] = entry.name
+        if not entry.examples:
+            self.named_as_found.add(entry.cluster)
 
     def _place(self, entry: Correction) -> None:
         for image in entry.before:

@@ -145,7 +145,8 @@ def learn(
     if not len(examples.columns):
         return lesson
     rows = sample.features.of(examples.vectors)
-    ridge, answers = Ridge(rows, NOISE), np.eye(len(said.ids), dtype=np.float32)[examples.columns]
+    ridge = Ridge(rows, NOISE, sample.grams)
+    answers = np.eye(len(said.ids), dtype=np.float32)[examples.columns]
     unexplained = answers - lesson.named(examples.found)
     if words:
         shares = words.shares(rows @ words.weights) @ said.sharing

@@ -11,6 +11,7 @@ from covey.ops.joined import LOOK, MEANING, is_joined
 
 MEANING_SHARE = 2 / 3  # Of the variance. The look has the rest.
 CONSTANT = 0.3  # One more feature, the same for all, which lets a class be commoner than another.
+BLOCK = 256
 SMOOTHING = 1 / 300  # The ridge for each image of a sample.
 
 
@@ -47,13 +48,31 @@ class Features:
         return np.r_[directions / self.scale[:, None], [self.mean @ directions / CONSTANT]]
 
 
+class Grams:
+    """`features.T @ features` of a table that grows. Whole blocks are kept, and always added in
+    the same order, so the result does not depend on what was asked before."""
+
+    def __init__(self) -> None:
+        self._kept: tuple[np.ndarray, np.ndarray | float] = np.empty((0, 0)), 0.0
+
+    def of(self, features: np.ndarray) -> np.ndarray:
+        known, gram = self._kept
+        if not np.array_equal(known, features[: len(known)]):
+            known, gram = features[:0], 0.0
+        whole = len(features) - len(features) % BLOCK
+        for start in range(len(known), whole, BLOCK):
+            gram = gram + features[start:][:BLOCK].T @ features[start:][:BLOCK]
+        self._kept = features[:whole], gram
+        return gram + features[whole:].T @ features[whole:]
+
+
 class Ridge:
     """Factored once, by rows or by columns, whichever are fewer."""
 
-    def __init__(self, features: np.ndarray, strength: float) -> None:
+    def __init__(self, features: np.ndarray, strength: float, grams: Grams | None = None) -> None:
         self.features, self.strength = features, strength
         self._by_rows = len(features) < features.shape[1]
-        gram = features @ features.T if self._by_rows else features.T @ features
+        gram = features @ features.T if self._by_rows else (grams or Grams()).of(features)
         gram[np.diag_indices_from(gram)] += strength
         self._factor = scipy.linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False)
 
@@ -76,7 +95,7 @@ class Sample:
 
     def __init__(self, vectors: np.ndarray) -> None:
         self.vectors, self.features = vectors, Features.around(vectors)
-        self.rows = self.features.of(vectors)
+        self.rows, self.grams = self.features.of(vectors), Grams()
 
     def spread(self, shares: np.ndarray, levelling: float) -> np.ndarray:
         """Weights that give each image the classes of those like it. `shares` has a row for each.
