@@ -74,7 +74,10 @@ class Views:
                 {
                     "id": cluster,
                     "name": answers.names.get(cluster),
-                    "suggested": answers.suggested_names.get(cluster),
+                    # Working them out is slow, and a name hides its cluster's.
+                    "suggested": None
+                    if cluster in answers.names
+                    else answers.suggested_names.get(cluster),
                     "separation": separations.get(cluster),
                     **self._card(rows),
                 }

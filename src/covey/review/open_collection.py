@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from covey.ops.curation import edits
-from covey.ops.curation.answers import Answers
+from covey.ops.curation.answers import current_answers
 from covey.ops.curation.corrections import Correction, CorrectionLog
 from covey.ops.errors import Fault, InputError
 from covey.ops.report.catalog import Catalog
@@ -59,7 +59,7 @@ class OpenCollection:
             last = self._views
             if last and self.state == state_of(last.answers.version, len(last.answers.log)):
                 return last
-            answers = Answers(self.collection)
+            answers = current_answers(self.collection)
             if last and last.answers.version == answers.version:
                 self._views = Views(answers, last.catalog)
             else:
