@@ -39,8 +39,9 @@ def _case(views: Views, case: pd.Series) -> Json:
         return File(int(rows[(points[catalog.member[rows]] @ point).argmax()]))
 
     def label(name: object) -> Json:
-        surest = audit["image_id"][audit["label"] == name].iloc[::-1].head(TYPICAL)
-        rows = catalog.rows_of(surest.tolist()).tolist()
+        surest = audit["image_id"][audit["label"] == name].iloc[::-1]
+        rows = catalog.rows_of(surest.tolist())
+        rows = rows[~catalog.is_repeat[rows]][:TYPICAL].tolist()
         return {"name": str(name), "examples": list(map(File, rows))}
 
     return {

@@ -15,7 +15,8 @@ export function pickClass(names) {
     const update = () => {
       const typed = input.value.trim();
       const wanted = typed.toLowerCase();
-      const found = names.filter((name) => name.toLowerCase().includes(wanted));
+      const place = (/** @type {string} */ name) => name.toLowerCase().indexOf(wanted);
+      const found = names.filter((name) => place(name) >= 0).sort((a, b) => place(a) - place(b));
       const same =
         found.find((name) => name === typed) ?? found.find((name) => name.length === typed.length);
       const choice = (/** @type {string} */ name) => button(h("bdi", name), () => answer(name));

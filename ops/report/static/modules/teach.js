@@ -259,7 +259,8 @@ async function teachView(mode) {
     h(
       ".lesson",
       questionPanel(lesson),
-      h("", classesPanel(lesson), lesson.accuracy && accuracyPanel(lesson.accuracy)),
+      classesPanel(lesson),
+      lesson.accuracy && accuracyPanel(lesson.accuracy),
     ),
   ];
 }
