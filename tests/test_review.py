@@ -316,11 +316,22 @@ def test_bad_requests_are_explained_and_change_nothing(photos, served):
             {"kind": "merge", "clusters": [0, 99]},
             {"kind": "move", "images": ["x"], "cluster": 0},
             {"kind": "undo", "corrections": 0},
+            {"kind": "redo"},
+            {"kind": "apart", "clusters": [0]},
+            {"kind": "answer", "images": [table()["image_id"]["red/0.png"]], "answer": " "},
+            {"kind": "exclude", "images": []},
         )
     ]
     read = [
         requests.get(f"{served.photos}/api/{view}")
-        for view in ("list/99", "list/0.99", "list/0?start=-1", "image/x")
+        for view in (
+            "list/99",
+            "list/0.99",
+            "list/0?start=-1",
+            "image/x",
+            "audit/x",
+            "audit/leaks?at=-1",
+        )
     ]
     elsewhere = requests.get(f"{served.root}/collections/nowhere/api/overview")
 

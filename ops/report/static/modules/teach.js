@@ -68,6 +68,8 @@ async function oneAtATime(action) {
   isBusy = true;
   try {
     await action();
+    // On a phone the classes are below the picture, and may have scrolled it away.
+    document.querySelector(".question .stage")?.scrollIntoView({ block: "nearest" });
   } finally {
     isBusy = false;
   }
