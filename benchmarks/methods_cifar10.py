@@ -75,9 +75,7 @@ def main() -> None:
             if output.stage == "clusters" and not rows:
                 first_minutes = minutes
                 rows[FIRST] = {**test_scores(outputs, "clusters"), "minutes": minutes}
-                print(rows[FIRST])
         rows[title] = {**test_scores(outputs, "classifier"), "minutes": minutes}
-        print(rows[title])
         if rejected := outputs["classifier"].facts["rejected"]:
             print(f"{retraining} {rejected}, so the first clusters were kept.")
     print(markdown(pd.DataFrame(rows).T, 1))
