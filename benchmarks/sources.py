@@ -3,6 +3,7 @@
 python -m benchmarks.sources rate [PRESET [PHOTOS]]
 python -m benchmarks.sources scaling
 python -m benchmarks.sources memory
+python -m benchmarks.sources shards
 """
 
 import io
@@ -78,7 +79,7 @@ def scaling(scratch: Path) -> None:
 
 def memory(scratch: Path) -> None:
     """Peak memory of the same, for 1,000 images of 0.1 MB and then of 1 MB."""
-    for form in FORMS.keys() - {"tar.gz"}:
+    for form in ("tar", "zip", "Parquet shards"):
         peaks = []
         for side in (183, 577):
             timed_process("benchmarks.sources", "write", form, side, scratch / "source")
@@ -86,6 +87,16 @@ def memory(scratch: Path) -> None:
             peaks.append(timed_process("benchmarks.sources", "read", source)[1])
             shutil.rmtree(source) if source.is_dir() else source.unlink()
         print(f"{form}: {peaks[0]:.2f} GB, then {peaks[1]:.2f} GB", flush=True)
+
+
+def shards(scratch: Path) -> None:
+    """Peak memory for 10 and for 100 Parquet shards, each of 20 images of 1 MB."""
+    first = write_shards(scratch / "first", _noise(20, 577), 1) / "00000.parquet"
+    for count in (10, 100):
+        (folder := scratch / str(count)).mkdir()
+        for number in range(count):
+            (folder / f"{number}.parquet").hardlink_to(first)
+        print(f"{count}: {timed_process('benchmarks.sources', 'read', folder)[1]:.2f} GB")
 
 
 def read(location: Path) -> float:
@@ -118,7 +129,8 @@ def main(task: str, *arguments: str) -> None:
         read(Path(arguments[0]))
     else:
         with tempfile.TemporaryDirectory() as scratch:
-            {"rate": rate, "scaling": scaling, "memory": memory}[task](Path(scratch), *arguments)
+            tasks = {"rate": rate, "scaling": scaling, "memory": memory, "shards": shards}
+            tasks[task](Path(scratch), *arguments)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from covey.ops.distributed import embedding
 from covey.ops.distributed.machines import machine_for
 from covey.ops.encoders.embedding import Encoder, joined
 from covey.ops.images.entries import distinct
+from covey.ops.images.kept_tables import keep_table
 from covey.ops.images.sources import open_source
 from covey.ops.methods.swav import SwAV
 from covey.ops.settings import Settings
@@ -25,6 +26,7 @@ from covey.ops.training.loop import Method, Schedule, seeded
 from covey.ops.training.sharing import require_same, workers
 from covey.ops.training.views import PixelViews
 from covey.ops.tuning import SwAVTuning
+from tests.layouts import contents, image_table, write_shards
 from tests.ray_nodes import NODE, local_cluster
 from tests.samples import write_photos
 
@@ -76,6 +78,17 @@ def test_a_node_with_a_gpu_embeds(cluster, encoder, tmp_path, monkeypatch):
         cluster.remove_node(node)
 
     assert sorted(joined(batches).ids) == sorted(distinct(images)["image_id"])
+
+
+def test_workers_read_shards_and_kept_tables(cluster, encoder, tmp_path):
+    files = contents(write_photos(tmp_path / "photos", each=6))
+    machine = machine_for(Settings(source="", ray_address=cluster.address))
+    tars = write_shards(tmp_path / "tars", files, 2, ".tar")
+
+    for location in (tars, keep_table(image_table(files), "kept", open_source)[1]):
+        images = (source := open_source(location)).scan()
+        batches = list(machine.embed_elsewhere(Path(encoder), source, images))
+        assert sorted(joined(batches).ids) == sorted(images["image_id"])
 
 
 def test_a_node_without_the_mount_is_named(cluster, encoder, tmp_path):

@@ -177,6 +177,14 @@ def test_a_backup_and_a_result_among_photos_are_passed_over(tmp_path, files):
     assert len(open_source(folder / "*.zip").scan()) == 12
 
 
+def test_tables_that_describe_archives_are_passed_over(tmp_path, files):
+    write_shards(tmp_path / "crawl", files, 2, ".tar")
+    for number in range(3):
+        pd.DataFrame({"path": list(files)}).to_parquet(tmp_path / f"crawl/{number}.parquet")
+
+    assert list(reasons(tmp_path / "crawl").values()) == [""] * 12
+
+
 def test_side_files_become_columns(tmp_path, files):
     first, second, third, *_ = files.values()
     members = {

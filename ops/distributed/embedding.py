@@ -17,7 +17,7 @@ from covey.ops.encoders.spec import EncoderSpec
 from covey.ops.encoders.vectors import Embedded
 from covey.ops.errors import InputError
 from covey.ops.images.columns import PREFIX
-from covey.ops.images.entries import Source
+from covey.ops.images.entries import Source, as_text
 from covey.ops.images.sources import open_source
 from covey.ops.settings import OperatingSettings, SourceSettings
 from covey.ops.store.remote import Unreachable
@@ -51,7 +51,7 @@ def embed_on_cluster(
         )
         embedded = dataset.map_batches(
             _GpuWorker if gpus else _embed,  # type: ignore[arg-type]
-            fn_args=(folder.resolve(), source.path, source.settings, cpus),
+            fn_args=(folder.resolve(), source.path, _for_workers(source), cpus),
             batch_size=size if gpus else None,  # Ray refuses a GPU without one.
             batch_format="pyarrow",
             num_cpus=cpus,
@@ -65,6 +65,13 @@ def embed_on_cluster(
             if "outage" in batch.column_names:
                 raise Unreachable(batch["outage"][0].as_py())
             yield Embedded.from_table(batch)
+
+
+def _for_workers(source: Source) -> SourceSettings:
+    """A data set's name, or a kept table's, would lead a worker to a home of its own."""
+    if source.path and source.path.is_file():
+        return source.settings.model_copy(update={"source": as_text(str(source.path))})
+    return source.settings
 
 
 def _embed(

@@ -121,7 +121,7 @@ class Files(Source):
         loose, archives, tables = self._survey()
         files = [(entry.url or os.fsdecode(entry.file or b""), entry.stamp) for entry in loose]
         # A result that is written among photos is no arrival.
-        shards = (some for some in (archives, tables) if len(some) >= _named(loose))
+        shards = [some for some in (archives, tables) if len(some) >= _named(loose)]
         files += [(place.address, place.stamp) for some in shards for place in some]
         return {name: stamp or file_stamp(os.fsencode(name)) for name, stamp in files if name}
 
@@ -209,13 +209,20 @@ class Files(Source):
         """Of images, archives and tables, those of which there are most. So a backup or a result
         among photos is passed over, and so is a logo among shards."""
         loose, archives, tables = self._survey()
-        places = max(archives, tables, key=len)
-        shards = [Shard(place, self.settings, self.unread_suffixes) for place in places]
-        if len(shards) < (photos := _named(loose)):
-            shards = []
-        for shard in shards:
-            shard.recall(earlier.get(shard.place.name))
-        list(in_threads(lambda shard: shard.kind, shards, self._waiting))
+        photos = _named(loose)
+
+        def as_shards(places: list[Place]) -> list[Shard]:
+            if len(places) < photos:
+                return []
+            shards = [Shard(place, self.settings, self.unread_suffixes) for place in places]
+            for shard in shards:
+                shard.recall(earlier.get(shard.place.name))
+            list(in_threads(lambda shard: shard.kind, shards, self._waiting))
+            return shards
+
+        shards = as_shards(max(archives, tables, key=len))
+        if archives and best_kind(shards) in ("paths", None):  # The tables only describe them.
+            shards = as_shards(archives)
         if photos and best_kind(shards) != "images":
             shards = []
         if shards and best_kind(shards) is None:

@@ -5,11 +5,11 @@ import threading
 from collections import deque
 
 import numpy as np
-import pandas as pd
 
 from covey.ops.curation.answers import Answers
 from covey.ops.errors import InputError
 from covey.ops.images.boxes import Boxes
+from covey.ops.images.cutouts import are_cutouts
 from covey.ops.images.decode import Unreadable, decode
 from covey.ops.images.entries import Reader
 from covey.ops.report.catalog import Catalog
@@ -63,12 +63,16 @@ class Pictures:
 
     def _reader(self, image_id: str, row: int) -> Reader | None:
         with self._lock:
-            images = self._answers.images
-            if pd.notna(images["file"].iloc[row]):
-                return next(self._answers.source.readers(images.iloc[[row]]))[1]
+            images, source = self._answers.images, self._answers.source
+        own = images.iloc[[row]]
+        if own.filter(["file", "url"]).notna().any(axis=None) and not are_cutouts(own).any():
+            return next(source.readers(own))[1]
+        with self._lock:
             # Reading one image of a Parquet file passes over all before it, so take many.
             if image_id not in self._read_ahead:
-                wanted = images.iloc[self._catalog.rows_of([image_id, *list(self._expected)])]
+                ahead = list(self._expected)
+                ahead = ahead[ahead.index(image_id) :] if image_id in ahead else ahead
+                wanted = images.iloc[self._catalog.rows_of([image_id, *ahead])]
                 fits = wanted["size"].cumsum() - wanted["size"] < READ_AHEAD_BYTES
-                self._read_ahead = dict(self._answers.source.readers(wanted[fits]))
+                self._read_ahead = dict(source.readers(wanted[fits]))
             return self._read_ahead.get(image_id)
