@@ -368,9 +368,9 @@ def validated(values: Mapping[str, Any]) -> Settings:
             raise InputError("A new collection needs a source. Give one.") from None
         if fault["loc"][:1] == ("tuning",):
             raise InputError(f"Bad tuning: {message[0].lower()}{message[1:]}.") from None
-        where = (
-            f"{fault['loc'][0]} cannot be {fault['input']!r}" if fault["loc"] else "Bad settings"
-        )
+        given = repr(fault["input"])
+        shown = "a URL" if "://" in given else given  # It may hold a credential.
+        where = f"{fault['loc'][0]} cannot be {shown}" if fault["loc"] else "Bad settings"
         raise InputError(f"{where}: {message[0].lower()}{message[1:]}.") from None
 
 

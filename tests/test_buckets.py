@@ -19,6 +19,7 @@ from covey.ops.report.catalog import Catalog
 from covey.ops.settings import validated
 from covey.ops.store.collection import Collection
 from covey.ops.store.remote import RemoteFile, Unreachable
+from covey.ops.store.urls import without_credentials
 from covey.pipelines.definitions import defs
 from covey.pipelines.instance import open_instance
 from covey.review.pictures import Pictures
@@ -207,6 +208,15 @@ def test_a_refusal_is_not_taken_for_a_deletion(bucket, impatient, photos, tmp_pa
             list(source.readers(images[:1]))
 
 
+def test_a_refused_folder_under_a_pattern_is_not_taken_for_empty(bucket, impatient, photos):
+    source = open_source(bucket.put(photos, "in-part") + "/*/*.png")
+    assert source.scan()["path"].tolist() == list(contents(photos))
+    bucket.before = lambda method, path: 403 if "red" in path else None
+
+    with pytest.raises(Unreachable, match="refused"):
+        source.scan()
+
+
 def test_an_object_reads_as_its_file_does(bucket):
     rng = np.random.default_rng(0)
     bucket.files.pipe_file("bucket/noise", data := rng.bytes(10**6))
@@ -225,12 +235,15 @@ def test_a_credential_in_an_address_is_never_stored(tmp_path):
         with pytest.raises(covey.InputError, match="has a credential") as refusal:
             covey.run(url)
         assert "hunter2" not in str(refusal.value)
+        with pytest.raises(covey.InputError, match="^boxes cannot be a URL: [^/]*$"):
+            covey.run(tmp_path, boxes=url)
     pd.DataFrame({"path": signed, "origin": signed}).to_csv(tmp_path / "list.csv")
 
     images = open_source(tmp_path / "list.csv").scan()
 
     assert images["reason"].str.contains("has a credential").all()
     assert "hunter2" not in images.to_csv()
+    assert without_credentials(plain := "https://example.com:8443/logo@2x.png") == plain
 
 
 def test_a_missing_extra_is_named(cli, monkeypatch):

@@ -1,6 +1,7 @@
 """zip and tar files, read in place. No member is ever written to a disk."""
 
 import bz2
+import errno
 import gzip
 import io
 import lzma
@@ -79,6 +80,10 @@ class Archive(Container):
                         yield entry
         except DAMAGE as error:
             cause = f"cut off or damaged ({first_line(error)})"
+            if _may_pass(error):
+                raise InputError(
+                    f"Cannot read {self.place.address}: {first_line(error)}."
+                ) from error
             if not seen:
                 raise InputError(f"{self.place.address} is {cause}. Copy it again.") from error
             self._names.append(None)
@@ -160,6 +165,8 @@ class Zip(Archive):
         try:
             super()._describe(entry, member)
         except DAMAGE as error:  # Unlike a tar's, the other members do not depend on this one.
+            if _may_pass(error):
+                raise
             entry.reason = f"cannot be unpacked: {first_line(error)}"
 
 
@@ -207,6 +214,11 @@ class Tar(Archive):
             for row, size in zip(rows, sizes, strict=True):
                 stream.seek(row)
                 yield stream.read(size)
+
+
+def _may_pass(error: Exception) -> bool:
+    """The disk's fault, which must not be remembered as the archive's. A bad offset is EINVAL."""
+    return isinstance(error, OSError) and error.errno not in (None, 0, errno.EINVAL)
 
 
 def _unpacked(file: IO[bytes]) -> IO[bytes]:

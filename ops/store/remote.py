@@ -1,7 +1,7 @@
 """Object storage, through fsspec. Each library finds its own credentials, pages and retries."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -54,9 +54,11 @@ def listing(url: str, depth: int | None = None) -> list[Stored]:
     """The objects under `url`, or the one that it names."""
 
     def find(system: Any, path: str) -> list[Stored]:
-        found = system.find(path, maxdepth=depth, detail=True)
+        # fsspec's own walk, which `find` uses otherwise, passes over a folder that is refused.
+        is_flat = depth is None and url.partition("://")[0] in EXTRAS
+        found = system.find(path, detail=True) if is_flat else dict(_walk(system, path, depth))
         return [
-            _stored(url + name.removeprefix(path), info or system.info(name))
+            _stored(url + name.removeprefix(path), info)
             for name, info in found.items()
             if not name.endswith("/") and info.get("type") != "directory"
         ]
@@ -129,6 +131,14 @@ class RemoteFile(io.RawIOBase):
         data = self.read(len(buffer))
         buffer[: len(data)] = data
         return len(data)
+
+
+def _walk(system: Any, path: str, depth: int | None) -> Iterator[tuple[str, dict[str, Any]]]:
+    for info in system.ls(path, detail=True):
+        if info["type"] != "directory":
+            yield info["name"], info
+        elif depth != 1 and (folder := info["name"].rstrip("/")) != path:
+            yield from _walk(system, folder, depth and depth - 1)
 
 
 def _ask[Answer](url: str, verb: str, request: Callable[[Any, str], Answer]) -> Answer | None:

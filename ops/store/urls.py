@@ -3,7 +3,8 @@
 import re
 
 _SCHEME = r"[A-Za-z][A-Za-z0-9+.-]+://"
-_PASSWORD = re.compile(rf"^({_SCHEME})[^/:@]*:[^@]*@")
+# A secret key can have a slash in it. A port, as in host:8080/logo@2x.png, is none.
+_PASSWORD = re.compile(rf"^({_SCHEME})[^/:@]*:(?!\d{{2,5}}/)[^@]*@")
 _SIGNED = re.compile(r"\?.*(sig|signature|token|credential|key(id)?|secret|password)=.*", re.I)
 
 
