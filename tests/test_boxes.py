@@ -132,7 +132,7 @@ def test_photos_in_an_archive_or_a_table_give_the_same_boxes(tmp_path):
         cutouts._held.clear()
         source, images = scanned(other, coco)
         assert images[["image_id", "label"]].equals(loose[1][["image_id", "label"]])
-        assert all(map(np.array_equal, crops(source, images), crops(*loose)))
+        assert all(map(np.array_equal, crops(source, images), crops(*loose), strict=True))
 
 
 def test_the_watch_notices_changed_annotations(tmp_path):
@@ -153,6 +153,33 @@ def test_yolo_outlines_and_confidences(tmp_path):
         ["[20, 20, 40, 40]", "no"],
         ["[80, 40, 40, 20]", "007"],
     ]
+
+
+def test_the_wrong_units_give_no_wrong_crops(tmp_path):
+    photos = write_scenes(tmp_path / "images", 1)
+    shares = write_coco(tmp_path / "a.json", ["0.png"], {"red": (0.1, 0.2, 0.5, 0.6)})
+    assert list(scanned(photos, shares)[1]["box"]) == ["[20, 20, 100, 60]"]
+    (photos / "0.txt").write_text("0 10 20 50 50\n")
+    assert "are in pixels" in scanned(photos, photos)[1]["reason"][0]
+
+
+def test_voc_tells_a_photo_from_its_mask(tmp_path):
+    write_scenes(tmp_path / "SegmentationClass", 1)
+    (tmp_path / "JPEGImages").mkdir()
+    scene(0).save(tmp_path / "JPEGImages/0.jpg")
+    write_voc(folder := tmp_path / "Annotations", 1)
+    (folder / "0.xml").write_text((folder / "0.xml").read_text().replace("renamed", "0"))
+    assert list(scanned(tmp_path, folder)[1]["path"]) == ["JPEGImages/0.jpg"] * 3
+
+
+def test_a_stated_folder_decides_between_images_of_one_name(tmp_path):
+    names = ["01/01/0.png", "01/02/0.png", "02/01/0.png", "02/02/0.png"]
+    for start, name in enumerate(names[:3]):
+        write_scenes((tmp_path / "images" / name).parent, 1, start)
+    coco = write_coco(tmp_path / "a.json", names, {"red": PLACES["red"]})
+    images = scanned(tmp_path / "images", coco)[1]
+    assert list(images["path"]) == names
+    assert list(images["reason"].fillna("")) == ["", "", "", "the source has no such image"]
 
 
 def test_names_that_recur_in_each_split_keep_their_own_boxes(tmp_path):

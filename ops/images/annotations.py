@@ -19,6 +19,7 @@ from covey.ops.images.names import composed, plain_path
 YAML_SUFFIXES = (".yaml", ".yml")
 NAME_LISTS = ("classes.txt", "labels.txt", "obj.names", "classes.names", "_darknet.labels")
 MAX_FILE_BYTES = 2**31
+MOST_SHARE = 2  # Of an image's side. A box may reach over the edge, but past this it is in pixels.
 NO_EDGES = (math.nan,) * 4
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 
@@ -61,8 +62,24 @@ def read_annotations(path: Path) -> list[Annotated]:
     for reading in (*readings, _yolo(files[".txt"], path)):
         found = list(reading)
         if any(annotated.boxes for annotated in found):
-            return found
+            return _with_units(found)
     raise InputError(f"{path} has no boxes in the COCO, YOLO or Pascal VOC format. Check --boxes.")
+
+
+def _with_units(found: list[Annotated]) -> list[Annotated]:
+    """Converters often leave shares where pixels belong, or pixels where shares do."""
+
+    def has_pixels(annotated: Annotated) -> bool:
+        spans = (box.edges[at + 2] - box.edges[at] for box in annotated.boxes for at in (0, 1))
+        return any(span > MOST_SHARE for span in spans)
+
+    edges = (edge for annotated in found for box in annotated.boxes for edge in box.edges)
+    are_shares = not any(edge > MOST_SHARE for edge in edges)
+    for annotated in found:
+        if annotated.in_shares and has_pixels(annotated):
+            annotated.fault = "its YOLO boxes are in pixels, not in shares of the image's size"
+        annotated.in_shares |= are_shares
+    return found
 
 
 def _files_under(root: Path) -> list[Path]:
@@ -154,7 +171,10 @@ def _voc(files: list[Path]) -> Iterator[Annotated]:
             yield annotated
             continue
         if root.tag == "annotation":
-            annotated.names += filter(None, [plain_path(root.findtext("filename", "")).strip(".")])
+            if stated := plain_path(root.findtext("filename", "")).strip("."):
+                # If it is not renamed, its ending tells the photo from a mask of the same stem.
+                is_same = PurePosixPath(stated).stem == composed(file.stem)
+                annotated.names = [stated] if is_same else [*annotated.names, stated]
             annotated.size = _size(root.findtext("size/width"), root.findtext("size/height"))
             annotated.boxes = [
                 Box(_voc_edges(entry), _name(entry.findtext("name")))

@@ -9,6 +9,7 @@ from covey.ops.images.annotations import Annotated
 from covey.ops.images.names import SPLIT, plain_path
 
 type Folder = tuple[str, ...]
+type Origin = tuple[Folder, Folder]  # An annotation's group, and any folder in its image's name.
 
 NO_IMAGE = "the source has no such image"
 SEVERAL_IMAGES = "several images of the source have this name"
@@ -17,19 +18,20 @@ SEVERAL_IMAGES = "several images of the source have this name"
 def pair(annotations: list[Annotated], paths: list[str]) -> list[tuple[Annotated, int | str]]:
     """Each with its place in `paths`, or why it has none. Those of other folders are left out."""
     images = _Images(paths, has_splits=len(set(map(_split, {a.group for a in annotations}))) > 1)
-    found = [(annotated, images.meant_by(annotated)) for annotated in annotations]
+    origins = [(one.group, PurePosixPath(one.names[0]).parent.parts) for one in annotations]
+    meant = list(map(images.meant_by, annotations, origins, strict=True))
     # A group whose names merely recur in a folder gives way to the folder's own.
     claims = defaultdict(set)
-    for annotated, rows in found:
+    for origin, rows in zip(origins, meant, strict=True):
         for row in rows:
-            claims[row].add(annotated.group)
+            claims[row].add(origin)
     beaten = set()
-    for folder, groups in {(images.folders[row], frozenset(some)) for row, some in claims.items()}:
-        most = max(_likeness(group, folder) for group in groups)
-        beaten |= {(group, folder) for group in groups if _likeness(group, folder) < most}
+    for folder, rivals in {(images.folders[row], frozenset(some)) for row, some in claims.items()}:
+        most = max(_likeness(origin, folder) for origin in rivals)
+        beaten |= {(origin, folder) for origin in rivals if _likeness(origin, folder) < most}
     found = [
-        (annotated, [row for row in rows if (annotated.group, images.folders[row]) not in beaten])
-        for annotated, rows in found
+        (annotated, [row for row in rows if (origin, images.folders[row]) not in beaten])
+        for annotated, origin, rows in zip(annotations, origins, meant, strict=True)
     ]
     here = {annotated.file or annotated.group for annotated, rows in found if rows}
     return [
@@ -53,18 +55,18 @@ class _Images:
         self._folders_of = {name: sets(frozenset(rows)) for name, rows in self._rows.items()}
         self._nearest, self._has_splits = cache(self._nearest_folders), has_splits
 
-    def meant_by(self, annotated: Annotated) -> list[int]:
+    def meant_by(self, annotated: Annotated, origin: Origin) -> list[int]:
         given = [PurePosixPath(name.casefold()) for name in annotated.names]
         for name in (*(one.name for one in given), *(f"{one.stem}.*" for one in given)):
             if name in self._rows:
-                nearest = self._nearest(annotated.group, self._folders_of[name])
+                nearest = self._nearest(origin, self._folders_of[name])
                 return [row for folder in nearest for row in self._rows[name][folder]]
         return []
 
-    def _nearest_folders(self, group: Folder, folders: frozenset[Folder]) -> list[Folder]:
-        own = _split(group) if self._has_splits else None
+    def _nearest_folders(self, origin: Origin, folders: frozenset[Folder]) -> list[Folder]:
+        own = _split(origin[0]) if self._has_splits else None
         ranks = {
-            folder: (_likeness(group, folder), -len(folder))
+            folder: (_likeness(origin, folder), -len(folder))
             for folder in folders
             if not own or _split(folder) in (own, None)
         }
@@ -72,10 +74,12 @@ class _Images:
         return [folder for folder, rank in ranks.items() if rank == best]
 
 
-def _likeness(group: Folder, folder: Folder) -> int:
+def _likeness(origin: Origin, folder: Folder) -> tuple[bool, int]:
     """A split counts apart from the words, since `val.json` goes with `valid/`."""
+    group, stated = origin
+    is_stated = bool(stated) and folder[-len(stated) :] == stated
     is_same_split = _split(group) is not None and _split(group) == _split(folder)
-    return len(_words(group) & _words(folder)) + is_same_split
+    return is_stated, len(_words(group) & _words(folder)) + is_same_split
 
 
 def _words(folder: Folder) -> set[str]:
