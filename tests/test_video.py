@@ -5,6 +5,7 @@ import struct
 
 import cv2
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from PIL import Image
@@ -64,6 +65,25 @@ def test_each_row_has_the_frame_of_its_time(tmp_path, suffix, every):
         list(images["frame_seconds"]),
         {},
     )
+
+
+def test_a_video_that_is_listed_twice_has_the_same_rows_each_time(tmp_path):
+    write_clock(tmp_path / "a.mp4", 2)
+    (tmp_path / "list.csv").write_text("path\na.mp4\na.mp4\n")
+    first, second = (opened(tmp_path / "list.csv", 1).scan_again(None, tmp_path) for _ in "12")
+    assert list(first["frame_seconds"]) == list(second["frame_seconds"]) == [0, 1, 0, 1]
+
+
+def test_vectors_stay_vectors_where_videos_are_taken(tmp_path):
+    pd.DataFrame({"path": ["a"], "embedding": [[1.0, 2.0]]}).to_parquet(tmp_path / "a.parquet")
+    assert opened(tmp_path / "a.parquet", 1).holds_vectors
+
+
+def test_frames_in_an_archive_survive_the_trip_to_a_worker(tmp_path):
+    photo("red", 0).save(write_clock(tmp_path / "clips/a.mp4", 2).with_name("b.png"))
+    source = opened(shutil.make_archive(tmp_path / "clips", "tar", tmp_path / "clips"), 1)
+    rows = pa.Table.from_pandas(source.scan()).to_pandas(ignore_metadata=True)
+    assert len([read() for _, read in source.readers(rows)]) == 3
 
 
 def test_without_the_flag_videos_are_passed_over_and_counted(tmp_path):

@@ -153,8 +153,9 @@ class Files(Source):
                 return Place(row["url"]).open()
             if row["size"] > MAX_FILE_BYTES:
                 raise Unreadable(TOO_LARGE)
+            size = int(row["size"])  # On Ray, a column with gaps arrives as floats.
             with contextlib.suppress(InputError):
-                for data in self._contents(row["container"], [row["row"]], [row["size"]]):
+                for data in self._contents(row["container"], [row["row"]], [size]):
                     return io.BytesIO(data)
         raise Unreadable("its archive has changed")
 

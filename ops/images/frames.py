@@ -41,6 +41,10 @@ class Frames(Cutouts):
         super().__init__(inner)
         inner.unread_suffixes, self.every = VIDEO_SUFFIXES, every
 
+    @property
+    def holds_vectors(self) -> bool:
+        return self.inner.holds_vectors
+
     def scan(self, labels: str | None = None, earlier: pd.DataFrame | None = None) -> pd.DataFrame:
         return self._with_frames(self.inner.scan(labels), None)
 
@@ -102,12 +106,10 @@ class Frames(Cutouts):
         sampled = pd.concat(parts)
         if cache:
             has_stamp = videos["stamp"].notna()[sampled.index].to_numpy()
-            with replacing(
-                cache
-            ) as partial_file:  # A file that could not be opened may be next time.
-                sampled[has_stamp & sampled["mark"].notna().to_numpy()].to_parquet(
-                    partial_file, index=False, write_page_checksum=True
-                )
+            # A file that could not be opened may be next time, and a list may name one twice.
+            kept = sampled[has_stamp & sampled["mark"].notna().to_numpy()].drop_duplicates()
+            with replacing(cache) as partial_file:
+                kept.to_parquet(partial_file, index=False, write_page_checksum=True)
         return sampled
 
     def _sample(self, video: pd.Series, key: str) -> pd.DataFrame:
