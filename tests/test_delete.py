@@ -76,6 +76,13 @@ def test_nothing_goes_while_it_or_a_sharer_of_its_shards_runs(cli, home, running
     assert (len(stored_ids(home)), registered()) == (18, ["covey-all", "covey-some"])
 
 
+def test_an_encoder_that_another_collection_names_stays(cli, home):
+    folder, some = next(home.glob("collections/all/stages/encoder/*")), Collection("some")
+    some.store_settings(some.settings.model_copy(update={"encoder": str(folder)}))
+    assert "The encoder of some is kept in all's folder" in cli("delete", "all", status=2).err
+    assert folder.is_dir()
+
+
 def test_a_model_with_someones_own_alias_stays(cli):
     connect().set_registered_model_alias("covey-all", "production", "1")
     assert "MLflow keeps 1 version" in cli("delete", "all").err

@@ -48,7 +48,7 @@ def planned(collection: Collection) -> Iterator[Deletion]:
         held.enter_context(_idle(collection))
         deletion, own = Deletion(collection), _image_ids(collection)[0]
         others = [other for other in _with_folders() if other.name != collection.name]
-        _refuse_lent_table(collection, others)
+        _refuse_lent_files(collection, others)
         encoders = {other: _encoders(other) for other in others}
         ids = {other: _image_ids(other) for other in others}
         trained = _encoders(collection) - encoders_of(home().glob(f"encoders/*/{SPEC_FILE}"))
@@ -67,15 +67,18 @@ def planned(collection: Collection) -> Iterator[Deletion]:
         yield deletion
 
 
-def _refuse_lent_table(collection: Collection, others: list[Collection]) -> None:
+def _refuse_lent_files(collection: Collection, others: list[Collection]) -> None:
+    """Such as the table that it keeps, or the encoder that it trained."""
     for other in others:
         with suppress(Damaged):
-            table = other.settings and kept_file(other.settings.source)
-            if table and table.is_relative_to(collection.path):
-                raise InputError(
-                    f"The source of {other.name} is a table that {collection.name} keeps. "
-                    f"Delete {other.name} first, or give it another source."
-                )
+            for setting in ("source", "encoder") if other.settings else ():
+                named = getattr(other.settings, setting)
+                path = kept_file(named) or Path(named)
+                if path.is_absolute() and path.resolve().is_relative_to(collection.path):
+                    raise InputError(
+                        f"The {setting} of {other.name} is kept in {collection.name}'s folder. "
+                        f"Delete {other.name} first, or give it another {setting}."
+                    )
 
 
 def _plan_shards(deletion: Deletion, folder: Path, unused: pa.ChunkedArray) -> None:
