@@ -78,7 +78,7 @@ class VectorStore:
 
     def load(self, ids: pd.Index) -> Embedded:
         """Those of the distinct `ids` that have a vector, in the order given."""
-        arrays = {
+        arrays: dict[str, np.ndarray] = {
             "embedding": np.empty((len(ids), self.dimensions), np.float32),
             "sketch": np.empty((len(ids), SKETCH_LENGTH), np.uint8),
             "measures": unmeasured(len(ids)),

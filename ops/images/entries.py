@@ -92,7 +92,7 @@ class Source(ABC):
     def __init__(self, path: Path | None, location: str) -> None:
         self.path = path  # What a machine must have mounted to read it. None for a bucket.
         self.location = location
-        self.settings = SourceSettings(source=location)  # What opens it again.
+        self.settings = SourceSettings.model_validate({"source": location})  # What opens it again.
         self.passed_over = 0
 
     @property

@@ -76,7 +76,7 @@ def _headroom(levels: np.ndarray, peaks: np.ndarray, shares: np.ndarray) -> floa
     """
     room = math.sqrt(shares.sum() * (256 - np.searchsorted(shares, DARKEST)))
     is_clipped, is_white = (peaks >= CLIPPED) & (levels >= PALE), levels >= WHITE
-    burnt = (is_clipped & ~is_white).sum() / max(1, (~is_white).sum())
+    burnt = (is_clipped & ~is_white).sum() / max(1, int((~is_white).sum()))
     return room * (1 - math.sqrt(burnt * is_white.mean())) ** 2
 
 

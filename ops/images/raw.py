@@ -88,7 +88,7 @@ def _directories(file: IO[bytes]) -> Iterator[dict[int, Any]]:
             directory = ImageFileDirectory_v2(header)
             file.seek(offset or 0)
             directory.load(file)
-            yield (tags := {tag: directory[tag] for tag in WANTED_TAGS if tag in directory})
+            yield (tags := {int(tag): directory[tag] for tag in WANTED_TAGS if tag in directory})
             offsets += _several(tags.get(Tag.SubIFDs, ()))[: MOST_DIRECTORIES - len(offsets)]
 
 

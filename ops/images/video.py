@@ -73,8 +73,10 @@ def frames(file: IO[bytes], times: list[int]) -> Iterator[Image.Image | None]:
                 margin = 4 * margin + 1000
             while now < time:
                 now = step()
-            is_read, pixels = capture.retrieve() if now < np.inf else (False, None)
-            yield Image.fromarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)) if is_read else None
+            pixels = capture.retrieve()[1] if now < np.inf else None
+            yield (
+                None if pixels is None else Image.fromarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB))
+            )
 
 
 @contextmanager
@@ -86,7 +88,7 @@ def _capture(file: IO[bytes], *options: int) -> Iterator[Any]:
         raise Unreadable("not a video in a supported format")
     file.seek(0)
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-    stream = _Stream(file)
+    stream: Any = _Stream(file)  # OpenCV takes any buffered file, though its types name its own.
     capture = cv2.VideoCapture(stream, cv2.CAP_FFMPEG, options)
     try:
         yield capture
