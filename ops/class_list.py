@@ -1,6 +1,7 @@
 """A user's classes: names with commas between, a file with one on each line, or YAML."""
 
 import os
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,11 @@ def class_list(given: Any) -> dict[str, list[str]] | None:
     if len(classes) > MOST_CLASSES or sum(map(len, classes.values())) > MOST_PHRASES:
         raise ValueError(f"give up to {MOST_CLASSES:,} classes and {MOST_PHRASES:,} phrases")
     return classes
+
+
+def loosely(name: str) -> str:
+    """A spreadsheet capitalizes what is typed, and people leave spaces."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
 def _from_text(given: str | os.PathLike[str]) -> Any:

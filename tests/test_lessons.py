@@ -47,7 +47,8 @@ def test_moves_are_not_held_against_the_words():
     words = Words.read(sample, np.stack([meaning_of("zebra"), meaning_of("tractor")]), np.arange(2))
 
     def lesson(are_fair):
-        contrary = Examples(vectors[rows], found[rows], np.r_[1, 1, 0, 0], np.full(4, are_fair), 2)
+        columns, fair = np.r_[1, 1, 0, 0], np.full(4, are_fair)
+        contrary = Examples(vectors[rows], found[rows], columns, fair, 2, np.unique(found[rows]))
         return learn(said(2), contrary, sample, found, words)
 
     assert lesson(are_fair=True).trust < 0.2 < lesson(are_fair=False).trust
@@ -61,7 +62,7 @@ def test_an_image_that_fits_no_phrase_is_in_no_class():
     stranger = vectors[:1].copy()
     stranger[0, 384:] -= np.linalg.lstsq(phrases.T, stranger[0, 384:])[0] @ phrases
     sample, found = Sample(vectors), np.full(60, 9)
-    nothing = Examples(vectors[:0], found[:0], found[:0], np.zeros(0, bool), 0)
+    nothing = Examples(vectors[:0], found[:0], found[:0], np.zeros(0, bool), 0, found[:0])
     lesson = learn(said(2), nothing, sample, found, Words.read(sample, phrases, np.arange(2)))
     verdicts = lesson.verdicts(np.r_[vectors[[0, 30]], stranger], found[:3])
     assert verdicts.clusters.tolist() == [0, 1, -1]

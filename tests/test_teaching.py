@@ -12,6 +12,8 @@ from covey.assets.mlflow_client import tracking_uri
 from covey.ops.curation import edits
 from covey.ops.curation.accuracy import measure
 from covey.ops.curation.answers import Answers
+from covey.ops.curation.classes import class_ids
+from covey.ops.curation.late_corrections import clusters_to_keep
 from covey.ops.curation.questions import ask
 from covey.pipelines.launch import launch
 from tests import worded
@@ -243,3 +245,99 @@ def test_bad_answers_change_nothing(things, rows, message):
     with pytest.raises(covey.InputError, match=message):
         things.answer(pd.DataFrame(rows))
     assert not len(Answers(things.collection).log)
+
+
+def test_the_first_answer_may_be_none_of_these(things):
+    answer(things, zebra=None)
+    assert shown(things, "status") == dict.fromkeys(SIZES, "clustered") | {"zebra": "unknown"}
+    assert len(ask(Answers(things.collection), 5)) == 5
+
+
+def test_an_answer_during_a_run_keeps_no_image_unknown(things, tmp_path):
+    strange = worded_table({"zebra": 3}, seed=1)
+    strange["embedding"] = list(np.random.default_rng(0).normal(size=(3, 1152)))
+    source = write_vectors(tmp_path / "all.parquet", worded_table(SIZES), strange)
+    launch("things", {"source": str(source)}, "place")
+    found = Answers(things.collection).found["cluster"]
+    assert (found < 0).sum() == 3
+    answer(things, pizza="pizza")
+    edits.exclude(things.collection, found.index[:1])
+    assert clusters_to_keep(Answers(things.collection), found.clip(0), seen=0).empty
+
+
+def test_a_second_name_changes_no_image(things):
+    pizza = shown(things, "cluster")["pizza"]
+    answer(things, violin="violin")
+    edits.rename(things.collection, pizza, "piza")
+    before = things.assignments[["cluster", "confidence"]]
+    edits.rename(things.collection, pizza, "pizza")
+    pd.testing.assert_frame_equal(things.assignments[list(before)], before)
+
+
+def test_a_cluster_that_joins_a_class_stays_in_it(things):
+    tractor = shown(things, "cluster")["tractor"]
+    answer(things, zebra="outdoors")
+    edits.merge(things.collection, ["outdoors", tractor])
+    answer(things, pizza="pizza", violin="violin")
+    assert shown(things) == EACH_ITS_OWN | dict.fromkeys(["zebra", "tractor"], "outdoors")
+
+
+def test_splitting_a_class_takes_in_no_other_images(things):
+    answer(things, zebra="zebra", violin="violin")
+    before = things.assignments
+    edits.split(things.collection, "zebra")
+    others = truth(before) != "zebra"
+    assert things.assignments["cluster"][others].equals(before["cluster"][others])
+
+
+def test_classes_in_words_take_the_ids_of_those_that_people_named(things):
+    collection = things.collection
+    (zebra,) = answer(things, zebra="Zebra").names
+    first = class_ids(collection, dict.fromkeys(["zebra", "car"]))
+    assert first[0] == zebra
+
+    edits.answer(collection, {things.assignments["image_id"].iloc[50]: "van"})
+    edits.rename(collection, zebra, "horse")
+    ids = class_ids(collection, dict.fromkeys(["zebra", "car", "horse", "van", "Van"]))
+    assert ids[1:3] == [first[1], zebra]
+    assert len(set(ids)) == 5
+    assert class_ids(collection, dict.fromkeys(["zebra", "car", "horse", "van", "Van"])) == ids
+
+
+def test_questions_are_replaced_once_their_answers_were_taken(things, cli, tmp_path):
+    file = tmp_path / "questions.csv"
+    questions = things.ask(3).assign(answer="piza", box="0 0 9 9")
+    questions.to_csv(file, index=False)
+    edits.answer(things.collection, dict.fromkeys(questions["image_id"], "Piza"))
+    edits.undo(things.collection)
+    assert "not taken" in cli("ask", "things", "--out", file, status=2).err
+    edits.redo(things.collection)
+    edits.rename(things.collection, "Piza", "pizza")
+    cli("ask", "things", "--out", file)
+
+
+def test_accuracy_says_when_a_sample_misleads(things, cli, tmp_path):
+    def take(table):
+        edits.answer(things.collection, dict(zip(table["image_id"], truth(table), strict=True)))
+
+    answer(things, zebra="zebra", tractor="tractor", pizza="pizza")
+    sample = things.ask(20, random=True)
+    take(sample[:5].assign(path="a slip"))
+    assert "15 images" in cli("accuracy", "things").err
+    assert things.accuracy()["estimate"][0] < 0.1
+    take(sample[:5])
+    assert things.accuracy()["estimate"][0] > 0.5
+    take(sample[:10])
+    take(sample)
+    take(sample)
+    assert things.accuracy()["answers"][0] == 20
+    assert not cli("accuracy", "things").err
+
+    take(pd.concat([things.ask(4, random=True), things.ask(30)]))  # Other teaching came with it.
+    assert "changed since" in cli("accuracy", "things").err
+    take(things.ask(6, random=True))
+    assert things.accuracy()["answers"][0] == 6
+
+    source = write_vectors(tmp_path / "all.parquet", worded_table(SIZES | {"violin": 40}))
+    launch("things", {"source": str(source)}, "place")
+    assert "changed since" in cli("accuracy", "things").err

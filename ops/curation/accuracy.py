@@ -10,6 +10,7 @@ from covey.ops.curation.log_entry import Check, Correction
 from covey.ops.errors import InputError
 from covey.ops.store.collection import Collection
 from covey.ops.store.files import Damaged, read_json, write_json
+from covey.ops.wording import counted
 
 DRAWS_FILE = "draws.json"
 DRAWS_KEPT, SINGLE_DRAWS_KEPT = 5, 200  # An answer to an older one teaches, but does not measure.
@@ -69,10 +70,12 @@ def measure(answers: Answers) -> pd.DataFrame:
             f"No fair sample of {name} has been answered. Draw one with "
             f"`covey ask {name} --random`, and give it to `covey answer`."
         )
+    # A file may be given again, with a slip put right.
+    truth = {image: entry.names.get(at) for entry in entries for image, at in entry.answers.items()}
     rows = []
-    for entry, check in entries:
+    for check in _checks(entries):
         for image, guess in check.guesses.items():
-            is_right = guess == entry.names.get(entry.answers[image])
+            is_right = guess == truth[image]
             rows.append((guess, is_right, check.decided, check.decided_by_class.get(guess or "")))
     sample = pd.DataFrame(rows, columns=["guess", "is_right", "decided", "decided_in_class"])
     by_class = sample[sample["guess"].fillna("") != ""].groupby("guess")
@@ -86,15 +89,67 @@ def measure(answers: Answers) -> pd.DataFrame:
     return table
 
 
-def latest_check(answers: Answers) -> list[tuple[Correction, Check]]:
+def latest_check(answers: Answers) -> list[Correction]:
     """The last answers to fair samples that no other teaching, and no new model, came between."""
-    found: list[tuple[Correction, Check]] = []
-    for entry in reversed(answers.log.in_force().values()):
-        if entry.check and (not found or entry.check.model == found[0][1].model):
-            found.append((entry, entry.check))
-        elif found and entry.kind not in ("exclude", "include", "apart"):
+    entries, found, model = _shaping(answers), list[Correction](), None
+    measured = _measured(entries)
+    for entry in reversed(entries):
+        teaches = _teaches_more(entry, measured)
+        if model is not None and (teaches or (entry.check and entry.check.model != model)):
             break
+        if teaches:
+            found.clear()
+        if entry.check or not teaches:
+            found.append(entry)
+        if entry.check:
+            model = entry.check.model
+    return [] if model is None else found[::-1]
+
+
+def caveats(answers: Answers) -> list[str]:
+    """Why the figures of `measure` may not be those of the collection as it is."""
+    entries, shaping, found = latest_check(answers), _shaping(answers), []
+    last = _checks(entries)[-1]
+    # A sample that was given up may share a few images with the one that was answered.
+    sample = max(
+        _draws(answers.collection)[1],
+        key=lambda some: (len(last.guesses.keys() & some), -len(some)),
+        default=[],
+    )
+    is_left = answers.members.index.isin(sample if last.guesses.keys() & sample else [])
+    if left := int((is_left & ~answers.members["is_decided"]).sum()):
+        found.append(
+            f"The sample has {counted(left, 'image')} with no answer. "
+            "Answer every row, also where the guess is right, or the estimate is unfair."
+        )
+    position = max(at for at, entry in answers.log.in_force().items() if entry.check)
+    if (
+        position < answers.version.corrections
+        or last.model != answers.version.model
+        or entries[-1] is not shaping[-1]
+        or _teaches_more(entries[-1], _measured(shaping))
+    ):
+        found.append(
+            "The collection has changed since this sample. Draw another to measure it as it is."
+        )
     return found
+
+
+def _shaping(answers: Answers) -> list[Correction]:
+    entries = answers.log.in_force().values()
+    return [entry for entry in entries if entry.kind not in ("exclude", "include", "apart")]
+
+
+def _checks(entries: list[Correction]) -> list[Check]:
+    return [entry.check for entry in entries if entry.check]
+
+
+def _measured(entries: list[Correction]) -> set[str]:
+    return {image for check in _checks(entries) for image in check.guesses}
+
+
+def _teaches_more(entry: Correction, measured: set[str]) -> bool:
+    return entry.kind != "answer" or not measured.issuperset(entry.answers)
 
 
 def _estimate(are_right: pd.Series, decided: float) -> dict[str, float]:
@@ -102,7 +157,7 @@ def _estimate(are_right: pd.Series, decided: float) -> dict[str, float]:
     count, share = len(are_right), are_right.mean()
     middle = (share + Z_95**2 / (2 * count)) / (1 + Z_95**2 / count)
     reach = Z_95 * np.sqrt(share * (1 - share) * count + Z_95**2 / 4) / (count + Z_95**2)
-    shares = {"estimate": share, "low": middle - reach, "high": middle + reach}
+    shares = {"estimate": share, "low": max(0, middle - reach), "high": middle + reach}
     overall = {name: round(decided + (1 - decided) * value, 4) for name, value in shares.items()}
     return {**overall, "answers": count}
 

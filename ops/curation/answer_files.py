@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from covey.ops.class_list import loosely
 from covey.ops.curation.answers import Answers
-from covey.ops.curation.spelling import loosely
 from covey.ops.errors import InputError, first_line
 from covey.ops.images.containers import Place
 from covey.ops.images.names import plain_path

@@ -8,6 +8,7 @@ import numpy as np
 from safetensors import safe_open
 from safetensors.numpy import save_file
 
+from covey.ops.class_list import loosely
 from covey.ops.curation.corrections import CorrectionLog
 from covey.ops.encoders.vocabulary import PHRASE, Vocabulary
 from covey.ops.store.collection import Collection
@@ -52,15 +53,31 @@ class Classes:
 
 
 def class_ids(collection: Collection, phrases: Phrases | None) -> list[int]:
-    """A name keeps its id for good. It takes that of a cluster which a person has named so."""
+    """A new name takes the id of a cluster which a person has named so. It keeps its id, unless a
+    person gives that cluster the name of another of the classes."""
     names = list(phrases or ())
     with collection.edit_lock:
-        if new := [name for name in names if name not in collection.state.class_ids]:
-            ids = {name: at for at, name in CorrectionLog(collection).decisions().names.items()}
-            unused = [name for name in new if name not in ids]
+        known = collection.state.class_ids
+        ids = {name: known[name] for name in names if name in known}
+        if len(set(ids.values())) < len(names):
+            ids = _shared_out(names, ids, CorrectionLog(collection).decisions().names)
+            unused = [name for name in names if name not in ids]
             numbers = collection.new_cluster_ids(len(unused), f"classes {unused}")
             ids |= zip(unused, numbers, strict=True)
             with collection.changing_state() as state:
-                state.class_ids = state.class_ids | {name: ids[name] for name in new}
-        known = collection.state.class_ids
-    return [known[name] for name in names]
+                state.class_ids = known | ids
+    return [ids[name] for name in names]
+
+
+def _shared_out(names: list[str], had: dict[str, int], given: dict[int, str]) -> dict[str, int]:
+    """No id goes to two names: one that a person has `given` it goes before one that `had` it."""
+    spelled = {loosely(name): name for name in names}
+    ids: dict[str, int] = {}
+    for cluster, text in given.items():
+        name = text if text in names else spelled.get(loosely(text))
+        if name and had.get(name, cluster) == cluster:
+            ids.setdefault(name, cluster)
+    for name, cluster in had.items():
+        if cluster not in ids.values():
+            ids[name] = cluster
+    return ids

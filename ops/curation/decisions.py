@@ -75,7 +75,7 @@ class Decisions:
             self.named_as_found.discard(entry.cluster)
             return
         self.names[entry.cluster] = entry.name
-        if not entry.examples:
+        if entry.cluster not in self.teaching.values():  # A class only changes its name.
             self.named_as_found.add(entry.cluster)
 
     def _place(self, entry: Correction) -> None:
@@ -105,7 +105,8 @@ class Decisions:
         merged = (entry.cluster, *entry.sources)
         origins = {origin for one in merged for origin in self.origins.get(one, {one})}
         self.origins |= {source: set() for source in entry.sources} | {entry.cluster: origins}
-        if self.named_as_found.intersection(merged):
+        # A cluster that joins a class is as good as named.
+        if self.named_as_found.union(self.teaching.values()).intersection(merged):
             self.named_as_found = self.named_as_found - set(entry.sources) | {entry.cluster}
         for source in entry.sources:
             if (name := self.names.pop(source, "")) and not self.names.get(entry.cluster):

@@ -15,7 +15,9 @@ from covey.ops.errors import InputError
 from covey.ops.store.collection import Collection
 
 REMEMBERED = 200
-EXAMPLES = 50
+# Each teaches as much as an answer. With 50, splitting a class that three answers had made doubled
+# or trebled it, at the cost of all others.
+EXAMPLES = 2
 
 
 def rename(collection: Collection, cluster: int | str, text: str) -> Correction:

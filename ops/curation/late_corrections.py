@@ -22,6 +22,7 @@ def clusters_to_keep(answers: Answers, candidate: pd.Series, seen: int) -> pd.Se
     for entry in late:
         if entry.kind in ("merge", "split"):
             kept |= {entry.cluster, *entry.sources}
-        elif kept_share.get(entry.cluster, 1) <= 0.5:
-            kept.add(entry.cluster)
+        else:
+            targets = {entry.cluster, *entry.answers.values()} - {-1}
+            kept |= {target for target in targets if kept_share.get(target, 1) <= 0.5}
     return before[before.isin(kept) & differs]

@@ -1,9 +1,8 @@
 """From the names that people type to clusters."""
 
-import unicodedata
 from collections.abc import Mapping
 
-from covey.ops.class_list import MOST_CLASSES
+from covey.ops.class_list import MOST_CLASSES, loosely
 from covey.ops.curation.answers import Answers
 from covey.ops.errors import InputError
 
@@ -14,11 +13,6 @@ def checked_name(text: str) -> str:
     if len(text) > MAX_NAME_LENGTH:
         raise InputError(f"A name may have up to {MAX_NAME_LENGTH} characters. Shorten it.")
     return text.encode("utf-8", "replace").decode()  # An argument need not be valid text.
-
-
-def loosely(name: str) -> str:
-    """A spreadsheet capitalizes what is typed, and people leave spaces."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
 def clusters_for(

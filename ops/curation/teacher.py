@@ -90,14 +90,17 @@ class Teaching:
         if not is_taught(teacher.classes, self.decisions):
             return None
         said, (ids, vectors) = self._said(), self.examples
-        listed, fair = ids.tolist(), self.decisions.answers.keys() - self.decisions.moved
+        answers, origins = self.decisions.answers, self.decisions.origins
+        listed, fair = ids.tolist(), answers.keys() - self.decisions.moved
         answered = np.array([teaching[image] for image in listed], np.int64)
+        found = self.found_of(ids, absent=answered)
         examples = Examples(
             vectors,
-            self.found_of(ids, absent=answered),
+            found,
             said.columns_of(answered) % len(said.ids),
             np.array([image in fair for image in listed], bool),
-            sum(len(self.decisions.origins.get(one, {one})) for one in set(teaching.values())),
+            len(set().union(*(origins.get(one, {one}) for one in set(teaching.values())))),
+            np.unique(found[np.array([image in answers for image in listed], bool)]),
         )
         return learn(
             said, examples, teacher.sample, self.found_of(teacher.sampled.ids), teacher.words

@@ -48,7 +48,8 @@ class Examples:
     found: np.ndarray  # The cluster in which covey had put each.
     columns: np.ndarray
     are_fair: np.ndarray  # Moves are not: people move only what is wrong.
-    kinds: int  # How many classes they were of, before any merge.
+    kinds: int  # How many classes they were of, before any merge or split.
+    reached: np.ndarray  # The clusters, as found, in which a person has answered.
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,9 @@ class Lesson:
         if not self.direct[:, -1].any():  # Nobody has said "none of these".
             scores[scores[:, -1] == 0, -1] = -1
         best = scores.argmax(axis=1)
-        second, first = np.partition(scores, -2, axis=1)[:, -2:].T
+        # "None of these" may be all that anyone has said, and then it has no rival.
+        padded = np.pad(scores, [(0, 0), (1, 0)], constant_values=-np.inf)
+        second, first = np.partition(padded, -2, axis=1)[:, -2:].T
         # Two clusters with one name are one class, and each keeps its own images.
         clusters = np.where(self.said.columns_of(found) == best, found, self.said.ids[best])
         is_guess = self.words and not self.words.are_telling[0] and not len(self.reached)
@@ -139,7 +142,7 @@ def learn(
 ) -> Lesson:
     """`found` has the cluster of each image of the `sample`."""
     nothing = np.zeros((sample.rows.shape[1], len(said.ids)), np.float32)
-    reached, trust = np.unique(examples.found), np.float32([FIRST_TRUST])
+    reached, trust = examples.reached, np.float32([FIRST_TRUST])
     holds = _holds(examples, np.isin(found, reached).mean())
     lesson = Lesson(said, sample.features, words, trust, nothing, nothing, reached, holds)
     if not len(examples.columns):

@@ -4,14 +4,15 @@ from contextlib import suppress
 
 from covey.cli.printing import print_table, say, warn
 from covey.curator import Curator
-from covey.ops.curation.accuracy import latest_check
+from covey.ops.class_list import loosely
+from covey.ops.curation.accuracy import caveats
 from covey.ops.curation.answer_files import answers_by_image, read_answers
 from covey.ops.curation.answers import Answers
-from covey.ops.curation.spelling import loosely
 from covey.ops.errors import InputError
 from covey.ops.export.earlier import require_earlier_table
 from covey.ops.export.tables import table_target, write_table
 from covey.ops.export.uploads import Target, as_local
+from covey.ops.images.columns import PLACE_COLUMNS
 from covey.ops.wording import counted, counts
 
 QUESTION_COLUMNS = ["path", "image_id", "guess", "answer"]
@@ -48,10 +49,8 @@ def accuracy_command(name: str, out: str | None = None) -> None:
         for title, estimate, low, high, count in table.fillna({"class": "(all)"}).to_numpy()
     ]
     print_table([["CLASS", "RIGHT", "95% INTERVAL", "ANSWERS"], *rows])
-    answers = Answers(curator.collection)
-    entry, check = latest_check(answers)[0]
-    if check.model != answers.version.model or entry is not [*answers.log.in_force().values()][-1]:
-        warn("The collection has changed since this sample. Draw another to measure it as it is.")
+    for caveat in caveats(Answers(curator.collection)):
+        warn(caveat)
 
 
 def _require_no_lost_answers(answers: Answers, target: Target) -> None:
@@ -59,13 +58,16 @@ def _require_no_lost_answers(answers: Answers, target: Target) -> None:
     table = None
     with suppress(InputError), as_local(target) as file:
         table = read_answers(file)
-    if table is None or list(table) != QUESTION_COLUMNS:
+    if table is None or [name for name in table if name not in PLACE_COLUMNS] != QUESTION_COLUMNS:
         return require_earlier_table(target)
-    taken = answers.decisions.answers
+    # As they were given: a later move, merge or new name is no reason to give them again.
+    taken = {
+        (image, loosely(entry.names.get(cluster, "")))
+        for entry in answers.log.in_force().values()
+        for image, cluster in entry.answers.items()
+    }
     for image, name in answers_by_image(answers, table, file.parent).items():
-        if image not in taken or loosely(answers.names.get(taken[image], "")) != loosely(
-            name or ""
-        ):
+        if (image, loosely(name or "")) not in taken:
             raise InputError(
                 f"{target} holds answers that covey has not taken. "
                 f"Run `covey answer {answers.collection.name}` on it, or give --out another file."
