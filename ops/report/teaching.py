@@ -9,7 +9,7 @@ from covey.ops.curation import accuracy, questions
 from covey.ops.curation.answers import Answers
 from covey.ops.report.catalog import File
 from covey.ops.report.record import Json
-from covey.ops.report.views import Views
+from covey.ops.report.views import TYPICAL, Views
 
 
 class Asking(BaseModel, extra="forbid"):
@@ -25,7 +25,7 @@ def lesson(views: Views, asking: Asking) -> Json:
         classes.setdefault(name, []).append(cluster)
     return {
         "question": _question(views, asking),
-        "classes": [{"name": name, "clusters": ids} for name, ids in classes.items()],
+        "classes": [_class(views, name, ids) for name, ids in classes.items()],
         "answered": _last_answered(answers),
         "accuracy": _accuracy(answers) if asking.sample else None,
     }
@@ -45,6 +45,14 @@ def images_changed(before: Views, after: Views, but: list[str]) -> int:
     catalog = after.catalog
     is_other = ~np.isin(catalog.member, catalog.member[catalog.rows_of(but)])
     return int(((classes(before) != classes(after)) & is_other).sum())
+
+
+def _class(views: Views, name: str, clusters: list[int]) -> Json:
+    groups = [rows for id_ in clusters if (rows := views.grouping.clusters.get(id_)) is not None]
+    # The most typical change with every answer, and each new one is a photo to decode.
+    surer = [rows[: max(TYPICAL, len(rows) // 2)] for rows in groups]
+    examples = np.sort(np.concatenate(surer))[:TYPICAL].tolist() if surer else []
+    return {"name": name, "size": sum(map(len, groups)), "examples": list(map(File, examples))}
 
 
 def _question(views: Views, asking: Asking) -> File | None:

@@ -29,12 +29,13 @@ import {
 } from "#scripts";
 
 /** @import { Estimate } from "#accuracy" */
-/** @import { Cluster, ImageFile } from "#scripts" */
+/** @import { ImageFile } from "#scripts" */
 
 /**
  * @typedef {object} Class
  * @property {string} name
- * @property {number[]} clusters Those with that name. A class in words may have no image yet.
+ * @property {ImageFile[]} examples
+ * @property {number} size A class in words may have no image yet.
  */
 
 /**
@@ -102,8 +103,25 @@ function wayBack({ answered }) {
   return answered ? () => edit(undo, { quiet: true }) : null;
 }
 
-const filled = (/** @type {Class} */ one) => one.clusters.flatMap((id) => clusters.get(id) ?? []);
-const sizeOf = (/** @type {Cluster[]} */ some) => some.reduce((sum, { size }) => sum + size, 0);
+/** @type {Map<string, {shows: string, element: HTMLElement}>} */
+const strips = new Map();
+
+/**
+ * Kept while it shows the same pictures, which then need not be loaded and drawn again.
+ * @param {Class} one
+ */
+function stripOf({ name, examples }) {
+  const shows = examples.map(({ id }) => id).join();
+  if (strips.get(name)?.shows !== shows)
+    strips.set(name, {
+      shows,
+      element: h(
+        ".strip",
+        examples.map((file) => picture(file)),
+      ),
+    });
+  return strips.get(name)?.element;
+}
 
 /**
  * A name, null for none of the classes, or undefined if covey has no guess.
@@ -128,7 +146,7 @@ async function nextLesson(isSample) {
   const lesson = unpacked(await request("lessons", { sample: isSample, skip, image: heldImage }));
   if (turn !== requests) return lesson; // A later redraw has overtaken this one.
   if (hasChanged) {
-    const now = new Map(lesson.classes.map((one) => [one.name, sizeOf(filled(one))]));
+    const now = new Map(lesson.classes.map(({ name, size }) => [name, size]));
     Object.assign(sizes, { before: shown ? sizes.now : now, now });
   }
   shown = lesson;
@@ -203,14 +221,9 @@ function effectLine() {
 function classesPanel({ question, classes }) {
   /** @type {(one: Class, at: number) => HTMLElement} */
   const row = (one, at) => {
-    const [{ name }, size, typical] = [one, sizeOf(filled(one)), filled(one)[0]?.typical ?? []];
+    const { name, size } = one;
     const change = size - (sizes.before.get(name) ?? 0);
-    const strip =
-      overview.has_pictures &&
-      h(
-        ".strip",
-        typical.map((file) => picture(file)),
-      );
+    const strip = overview.has_pictures && stripOf(one);
     return button(
       [
         strip,
@@ -228,7 +241,7 @@ function classesPanel({ question, classes }) {
     );
   };
   const { unknown } = overview.counts;
-  const unnamed = sizeOf(overview.clusters.filter(({ name }) => !name));
+  const unnamed = overview.clusters.reduce((sum, { name, size }) => (name ? sum : sum + size), 0);
   return h(
     "section",
     effectLine(),
