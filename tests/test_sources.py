@@ -16,7 +16,7 @@ import covey
 from covey.ops.images import archives, arrivals, entries
 from covey.ops.images.columns import source_columns
 from covey.ops.images.entries import STAMPS, content_hash
-from covey.ops.images.kept_tables import keep_table
+from covey.ops.images.kept_tables import keep_table, kept_file
 from covey.ops.images.limits import Unreadable
 from covey.ops.images.sources import open_source
 from covey.ops.settings import SourceSettings
@@ -356,3 +356,18 @@ def test_names_of_collections(tmp_path):
     sources = [tar, tmp_path / "crawl/**/*.tar", "s3://b/crawl", "s3://b/crawl.zip", "gs://crawl"]
 
     assert {default_name(str(source)) for source in sources} == {"crawl"}
+
+
+def test_a_column_that_parquet_cannot_hold_comes_back_as_text(photos):
+    odd = {"bin": pd.cut([1, np.nan], [0, 2]), "month": pd.Period("2020-01"), "extra": [{}, {}]}
+    frame = pd.DataFrame({"path": sorted(photos.rglob("*.png"))[:2], **odd})
+    columns = source_columns(open_source(kept(frame)).scan())
+    assert columns.fillna("").to_numpy().tolist() == [
+        ["(0, 2]", "2020-01", "{}"],
+        ["", "2020-01", "{}"],
+    ]
+
+
+def test_a_kept_table_has_no_credential_in_its_image_cells():
+    location = kept([{"bytes": None, "path": "s3://me:hunter2@bucket/a.png"}])
+    assert pd.read_parquet(kept_file(location))["image"][0]["path"] == "s3://***@bucket/a.png"

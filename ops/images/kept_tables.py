@@ -5,6 +5,7 @@ import io
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -95,15 +96,22 @@ def _as_table(given: Any) -> pa.Table:
 def _array(cells: pd.Series) -> pa.Array:
     if pd.api.types.is_object_dtype(cells):
         cells = pd.Series(list(map(_storable, cells)), dtype=object)
-    try:
-        return pa.array(cells, from_pandas=True)
-    except pa.ArrowException, OverflowError:
-        return pa.array(cells.map(str, na_action="ignore"), pa.string(), from_pandas=True)
+    kind = cells.cat.categories.dtype if cells.dtype == "category" else cells.dtype
+    if not isinstance(kind, pd.IntervalDtype | pd.PeriodDtype):  # Parquet has no plain form.
+        with suppress(pa.ArrowException, OverflowError):
+            values = pa.array(cells, from_pandas=True)
+            # It refuses some types, such as that of an empty dict.
+            pq.write_table(pa.table({"cells": values[:1]}), pa.BufferOutputStream())
+            return values
+    texts = cells.astype(object).map(str, na_action="ignore").astype("str")
+    return pa.array(texts, pa.string(), from_pandas=True)
 
 
 def _storable(cell: Any) -> Any:
     if isinstance(cell, os.PathLike | str):
         return as_text(os.fspath(cell))
+    if isinstance(cell, dict) and isinstance(cell.get("path"), str):
+        return cell | {"path": without_credentials(cell["path"])}
     if isinstance(cell, Image.Image):
         cell.save(buffer := io.BytesIO(), "TIFF" if cell.mode in ("CMYK", "F", "I") else "PNG")
         return buffer.getvalue()
