@@ -371,3 +371,10 @@ def test_a_column_that_parquet_cannot_hold_comes_back_as_text(photos):
 def test_a_kept_table_has_no_credential_in_its_image_cells():
     location = kept([{"bytes": None, "path": "s3://me:hunter2@bucket/a.png"}])
     assert pd.read_parquet(kept_file(location))["image"][0]["path"] == "s3://***@bucket/a.png"
+
+
+def test_a_64_bit_hash_keeps_its_digits_beside_a_gap():
+    frame = pd.DataFrame(
+        {"path": ["a.png", "b.png"], "hash": pd.array([2**64 - 1, None], "UInt64")}
+    )
+    assert str(open_source(kept(frame)).scan()["column:hash"][0]) == str(2**64 - 1)

@@ -13,7 +13,11 @@ from covey.ops.store.urls import without_credentials
 PREFIX = "column:"
 PLACE_COLUMNS = ("frame_seconds", "box")  # They tell apart the rows of one file.
 # Whole numbers stay whole where some are missing.
-NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+NULLABLE = {
+    pa.int64(): pd.Int64Dtype(),
+    pa.uint64(): pd.UInt64Dtype(),
+    pa.bool_(): pd.BooleanDtype(),
+}
 
 
 def places_in_files(images: pd.DataFrame) -> pd.DataFrame:
