@@ -25,8 +25,9 @@ from covey.ops.settings import Settings
 TUNED_ON = (
     *("imagenette", "caltech101", "cifar10-test", "documents", "plankton", "magnetic_tile"),
     *("pacs", "weather", "playing_cards", "fashion_products", "steel-defects", "cifar100-test"),
+    "butterflies",
 )
-DAMAGED_SETS = ("imagewoof", "butterflies", "grocery", "aerial")  # None was tuned on.
+DAMAGED_SETS = ("imagewoof", "butterflies", "grocery", "aerial")  # None's damage was tuned on.
 SOUND, EACH = 500, 15
 CLEANVISION = {
     "low_information": "blank",

@@ -13,6 +13,7 @@ from covey.ops.encoders.embedding import Encoder
 from covey.ops.images.crop import WHOLE_PICTURE
 from covey.ops.images.problems import PROBLEMS, find_problems, measure_picture, problem_limits
 from covey.ops.images.sources import open_source
+from covey.pipelines.launch import launch
 
 DAMAGE = {
     "blank": lambda image: Image.new("RGB", image.size, "gray"),
@@ -124,3 +125,6 @@ def test_problems_are_in_the_table_and_exports_can_leave_them_out(cli, encoder, 
     (inbox := tmp_path / "inbox").mkdir()
     DAMAGE["dark"](scene(99)).save(inbox / "night.png")
     assert marked(covey.Curator("photos").assign(inbox)) == {"night.png": "dark"}
+    (inbox / "night.png").move_into(folder)
+    launch("photos", {}, "place")
+    assert marked(covey.Curator("photos").assignments) == expected | {"night.png": "dark"}

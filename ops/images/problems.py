@@ -10,7 +10,7 @@ from PIL import Image
 PROBLEMS = ("blank", "tiny", "dark", "overexposed", "blurry")
 OVEREXPOSED = PROBLEMS.index("overexposed")
 # Whatever its collection is like, a picture that measures more does not have the problem.
-ALWAYS_ENOUGH = np.array([12, 200, 100, 80, 0.4])
+ALWAYS_ENOUGH = np.array([12, 140, 100, 80, 0.4])
 # It must also measure under this share of the collection's lower quartile. For `blank` it is of the
 # upper one, since half of all pages may be blank backs.
 MUCH_WORSE = np.array([0.25, 0.5, 0.5, 0.4, 0.5])
