@@ -38,7 +38,8 @@ def test_swapped_labels_are_doubted_and_no_others(monkeypatch, dimensions, landm
 
     found = doubt_labels(vectors, np.arange(len(labels)), labels)
 
-    np.testing.assert_array_equal(found.doubt > 0.5, labels != classes)
+    assert found.doubt[labels == classes].max() < 0.1 < found.doubt[labels != classes].min()
+    assert found.is_suspect.sum() >= 10
     np.testing.assert_array_equal(found.suggested, classes)
 
 

@@ -112,7 +112,9 @@ def test_shards_without_measures_get_them_once_and_keep_their_vectors(encoder, t
     np.testing.assert_array_equal(again.embedded.measures, first.measures)
 
 
-def test_problems_are_in_the_table_and_exports_can_leave_them_out(cli, encoder, tmp_path):
+def test_problems_are_in_the_table_and_exports_can_leave_them_out(
+    cli, encoder, tmp_path, monkeypatch
+):
     folder = write_scenes(tmp_path / "photos", range(24), PROBLEMS)
     expected = {f"{problem}.png": problem for problem in PROBLEMS}
 
@@ -126,5 +128,6 @@ def test_problems_are_in_the_table_and_exports_can_leave_them_out(cli, encoder, 
     DAMAGE["dark"](scene(99)).save(inbox / "night.png")
     assert marked(covey.Curator("photos").assign(inbox)) == {"night.png": "dark"}
     (inbox / "night.png").move_into(folder)
+    monkeypatch.setattr("covey.ops.images.arrivals.SETTLE_SECONDS", 0)
     launch("photos", {}, "place")
     assert marked(covey.Curator("photos").assignments) == expected | {"night.png": "dark"}
