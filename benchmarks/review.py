@@ -13,6 +13,8 @@ import os
 import shutil
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +43,7 @@ SIZES = (1_000, 100_000)
 CLUSTERS = 200
 SIDE = 64
 ROUNDS = 5
+SCREEN = {"width": 1400, "height": 900}
 TEACHING_SIZES, CLASSES = (10_000, 100_000), 20
 TIMED_ANSWERS, LONG_LOG = 20, 2000
 QUESTION = "document.querySelector('.question')"
@@ -81,7 +84,7 @@ def time_page(browser: Browser, name: str) -> dict[str, float]:
     """Medians in seconds, but for the first view, which a new server has only once."""
     _forget_corrections(Collection(name))
     with review_server() as server:
-        page = browser.new_page(viewport={"width": 1400, "height": 900})
+        page = browser.new_page(viewport=SCREEN)
         started = time.perf_counter()
         page.goto(f"{server}/collections/{name}/")
         first_view = _seconds_until(page, "document.querySelector('.card')", started)
@@ -122,27 +125,30 @@ def _one_round(page: Page, turn: int) -> dict[str, float]:
 def time_teaching(browser: Browser, name: str) -> dict[str, float]:
     """Seconds for each of some answers, at the start of the log and again far into it."""
     _forget_corrections(collection := Collection(name))
-    with review_server() as server:
-        page = browser.new_page(viewport={"width": 1400, "height": 900})
-        started = time.perf_counter()
-        page.goto(f"{server}/collections/{name}/#/teach")
-        seconds = {"first question": _seconds_until(page, QUESTION, started)}
+    with _teaching(browser, name) as (page, first_question):
         early = [_answer(page) for _ in range(TIMED_ANSWERS)]
-        page.goto("about:blank")
-        lengthen_log(collection)
-        page.goto(f"{server}/collections/{name}/#/teach")
-        _seconds_until(page, QUESTION, started)
+    lengthen_log(collection)
+    with _teaching(browser, name) as (page, _):
         late = [_answer(page) for _ in range(TIMED_ANSWERS)]
         time.sleep(QUIET_SECONDS + 1)
         busy = [_answer(page) for _ in range(ROUNDS)]
-        page.close()
-    return seconds | {
+    return {
+        "first question": first_question,
         f"answers 1 to {TIMED_ANSWERS}: median": float(np.median(early)),
         "their slowest": max(early),
         f"after {LONG_LOG:,} corrections: median": float(np.median(late)),
         "the slowest then": max(late),
         "while the report is refreshed: median": float(np.median(busy)),
     }
+
+
+@contextmanager
+def _teaching(browser: Browser, name: str) -> Iterator[tuple[Page, float]]:
+    """And the seconds that it took to open. A new server has no refresh of the report under way."""
+    with review_server() as server, browser.new_page(viewport=SCREEN) as page:
+        started = time.perf_counter()
+        page.goto(f"{server}/collections/{name}/#/teach")
+        yield page, _seconds_until(page, QUESTION, started)
 
 
 def lengthen_log(collection: Collection) -> None:
