@@ -275,18 +275,18 @@ def test_a_second_name_changes_no_image(things):
 
 
 def test_a_cluster_that_joins_a_class_stays_in_it(things):
-    tractor = shown(things, "cluster")["tractor"]
-    answer(things, zebra="outdoors")
-    edits.merge(things.collection, ["outdoors", tractor])
-    answer(things, pizza="pizza", violin="violin")
-    assert shown(things) == EACH_ITS_OWN | dict.fromkeys(["zebra", "tractor"], "outdoors")
+    pizza = shown(things, "cluster")["pizza"]
+    answer(things, tractor="thing")
+    edits.merge(things.collection, ["thing", pizza])
+    answer(things, zebra="zebra", violin="violin")
+    assert shown(things) == EACH_ITS_OWN | dict.fromkeys(["pizza", "tractor"], "thing")
 
 
 def test_splitting_a_class_takes_in_no_other_images(things):
-    answer(things, zebra="zebra", violin="violin")
+    answer(things, violin="violin")
     before = things.assignments
-    edits.split(things.collection, "zebra")
-    others = truth(before) != "zebra"
+    edits.split(things.collection, "violin")
+    others = truth(before) != "violin"
     assert things.assignments["cluster"][others].equals(before["cluster"][others])
 
 
