@@ -32,7 +32,8 @@ def most_helpful(
     while len(chosen) < min(count, MOST_TYPICAL):
         candidates = (sampled >= 0) & is_open[sampled]
         if len(chosen) >= wanted:
-            candidates &= ~np.isin(unseen[sampled], [-1, *unseen[chosen]])
+            seen = [-1, *unseen[chosen].tolist()]
+            candidates &= ~np.isin(unseen[sampled], seen)
         if not candidates.any():
             break
         chosen.append(sampled[herd.next(candidates)])
@@ -41,7 +42,8 @@ def most_helpful(
     if margins is not None and missing:
         rest = rest[np.argsort(margins[rest], kind="stable")]
         best = rest[: min(CANDIDATES_FOR_EACH * missing, MOST_CANDIDATES)]
-        rest[: len(best)] = best[_repeats_last(sample.features.of(vectors[best]))]
+        order = _repeats_last(sample.features.of(vectors[best]))
+        rest[: len(best)] = best[order]
     return np.r_[chosen, rest[:missing]].astype(int)
 
 
@@ -57,7 +59,8 @@ class _Herd:
         if self._covered is None:
             alike = likeness(sample.rows, sample.features.of(self._answered))
             self._covered = alike.max(axis=1, initial=0)
-        best = rows[np.maximum(sample.likeness[rows], self._covered).sum(axis=1).argmax()]
+        gains = np.maximum(sample.likeness[rows], self._covered).sum(axis=1)
+        best = rows[gains.argmax()]
         self._covered = np.maximum(self._covered, sample.likeness[best])
         return int(best)
 
