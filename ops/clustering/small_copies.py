@@ -23,9 +23,11 @@ def small_copies(sketches: np.ndarray, pixel_counts: np.ndarray) -> np.ndarray:
     # One more value, held constant, makes the cosine follow the distance.
     lift = np.full(len(points), 2 * np.linalg.norm(points.std(axis=0)) + 1, np.float32)
     near = nearest_neighbors(unit(np.c_[points, lift]), NEIGHBORS)[0]
-    changes = by_blocks(
-        lambda rows: np.sqrt(np.square(points[near[rows]] - points[rows, None]).mean(axis=2)),
-        len(points),
-    )
+
+    def changes_of(rows: slice) -> np.ndarray:
+        differences = points[near[rows]] - points[rows, None]
+        return np.sqrt(np.square(differences).mean(axis=2))
+
+    changes = by_blocks(changes_of, len(points))
     most = np.minimum(MOST_CHANGE, STANDS_OUT * changes.max(axis=1, keepdims=True))
     return linked_pieces(near, (changes < most) & is_small[:, None])
