@@ -146,12 +146,13 @@ def test_the_watch_notices_changed_annotations(tmp_path):
 
 def test_yolo_outlines_and_confidences(tmp_path):
     photos = write_scenes(tmp_path / "images", 1)
-    (photos / "0.txt").write_text("0 .1 .2 .3 .2 .2 .6\n\n1 .5 .5 .2 .2 .93\n")
+    (photos / "0.txt").write_text("0 .1 .2 .3 .2 .2 .6\n\n1 .5 .5 .2 .2 .93\n0 .5 .5 .4 .2 .9 1")
     (photos / "classes.txt").write_text("no\n007\n")
     images = scanned(photos, photos)[1]
     assert images[["box", "label"]].to_numpy().tolist() == [
         ["[20, 20, 40, 40]", "no"],
         ["[80, 40, 40, 20]", "007"],
+        ["[60, 40, 80, 20]", "no"],
     ]
 
 

@@ -7,6 +7,7 @@ import pytest
 import covey
 from covey.assets.mlflow_client import connect
 from covey.assets.partitions import COLLECTIONS
+from covey.ops.curation import upkeep
 from covey.ops.store.collection import Collection
 from covey.pipelines.instance import open_instance
 from tests.conftest import use_home
@@ -81,6 +82,10 @@ def test_an_encoder_that_another_collection_names_stays(cli, home):
     some.store_settings(some.settings.model_copy(update={"encoder": str(folder)}))
     assert "The encoder of some is kept in all's folder" in cli("delete", "all", status=2).err
     assert folder.is_dir()
+    older = shutil.copytree(folder, folder.with_name("older"))
+    some.store_settings(some.settings.model_copy(update={"encoder": str(older)}))
+    upkeep.prune(Collection("all"), keep=0)
+    assert older.is_dir()
 
 
 def test_a_model_with_someones_own_alias_stays(cli):

@@ -378,3 +378,11 @@ def test_a_64_bit_hash_keeps_its_digits_beside_a_gap():
         {"path": ["a.png", "b.png"], "hash": pd.array([2**64 - 1, None], "UInt64")}
     )
     assert str(open_source(kept(frame)).scan()["column:hash"][0]) == str(2**64 - 1)
+
+
+def test_no_signature_is_kept_with_a_pyarrow_table():
+    cells = [{"bytes": b"x", "path": "s3://b/a.png?X-Amz-Signature=secret"}, None]
+    kept = kept_file(keep_table(pa.table({"image": cells}), "signed", lambda path: None)[1])
+    stored = pd.read_parquet(kept)["image"]
+    assert "secret" not in stored[0]["path"]
+    assert (stored[0]["bytes"], stored[1]) == (b"x", None)

@@ -341,3 +341,12 @@ def test_accuracy_says_when_a_sample_misleads(things, cli, tmp_path):
     source = write_vectors(tmp_path / "all.parquet", worded_table(SIZES | {"violin": 40}))
     launch("things", {"source": str(source)}, "place")
     assert "changed since" in cli("accuracy", "things").err
+
+
+def test_a_class_named_with_digits_is_not_taken_for_an_id(things):
+    zebras = str(shown(things, "cluster")["zebra"])
+    (named,) = answer(things, tractor=zebras).names
+    answers = Answers(things.collection)
+    with pytest.raises(covey.InputError, match=f"id:{zebras} or id:{named}"):
+        answers.find_cluster(zebras)
+    assert answers.find_cluster(f"id:{zebras}") == answers.find_cluster(int(zebras)) == int(zebras)

@@ -159,9 +159,16 @@ class Answers:
         """By id, or else by name."""
         empty = self.names.keys() & ({*self.classes.names} if self.classes else set())
         by_id = {str(cluster): cluster for cluster in sorted({*self.cluster_ids, *empty})}
-        if str(wanted) in by_id:
-            return by_id[str(wanted)]
         named = [cluster for cluster in by_id.values() if self.names.get(cluster) == wanted]
+        if (cluster := by_id.get(str(wanted))) is not None:
+            if named and cluster not in named and (self.classes or self.is_taught):
+                raise InputError(
+                    f"{wanted} is a cluster's id, and the name of cluster {named[0]}. "
+                    f"Give id:{wanted} or id:{named[0]}."
+                )
+            return cluster
+        if not named and (number := str(wanted).removeprefix("id:")) in by_id:
+            return by_id[number]
         if len(named) > 1:
             raise InputError(f"Clusters {named} are all named {wanted!r}. Give one of those ids.")
         if not named:

@@ -10,13 +10,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from filelock import Timeout
 
-from covey.ops.curation.upkeep import delete_path, encoders_of
+from covey.ops.curation.upkeep import delete_path, encoders_of, lent_files
 from covey.ops.encoders.spec import SPEC_FILE
 from covey.ops.encoders.vectors import VectorStore
 from covey.ops.errors import InputError
-from covey.ops.images.kept_tables import kept_file
 from covey.ops.store.collection import Collection
-from covey.ops.store.files import PARTIAL, Damaged, partial_name
+from covey.ops.store.files import PARTIAL, partial_name
 from covey.ops.store.home import home, lock
 
 UNREADABLE = (OSError, KeyError, UnicodeDecodeError, pa.ArrowException)
@@ -48,7 +47,7 @@ def planned(collection: Collection) -> Iterator[Deletion]:
         held.enter_context(_idle(collection))
         deletion, own = Deletion(collection), _image_ids(collection)[0]
         others = [other for other in _with_folders() if other.name != collection.name]
-        _refuse_lent_files(collection, others)
+        _refuse_lent_files(collection)
         encoders = {other: _encoders(other) for other in others}
         ids = {other: _image_ids(other) for other in others}
         trained = _encoders(collection) - encoders_of(home().glob(f"encoders/*/{SPEC_FILE}"))
@@ -67,18 +66,12 @@ def planned(collection: Collection) -> Iterator[Deletion]:
         yield deletion
 
 
-def _refuse_lent_files(collection: Collection, others: list[Collection]) -> None:
-    """Such as the table that it keeps, or the encoder that it trained."""
-    for other in others:
-        with suppress(Damaged):
-            for setting in ("source", "encoder") if other.settings else ():
-                named = getattr(other.settings, setting)
-                path = kept_file(named) or Path(named)
-                if path.is_absolute() and path.resolve().is_relative_to(collection.path):
-                    raise InputError(
-                        f"The {setting} of {other.name} is kept in {collection.name}'s folder. "
-                        f"Delete {other.name} first, or give it another {setting}."
-                    )
+def _refuse_lent_files(collection: Collection) -> None:
+    for other, setting, _ in lent_files(collection):
+        raise InputError(
+            f"The {setting} of {other.name} is kept in {collection.name}'s folder. "
+            f"Delete {other.name} first, or give it another {setting}."
+        )
 
 
 def _plan_shards(deletion: Deletion, folder: Path, unused: pa.ChunkedArray) -> None:

@@ -3,12 +3,13 @@
 import contextlib
 import shutil
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from covey.ops.encoders.spec import SPEC_FILE, EncoderSpec
 from covey.ops.errors import InputError
+from covey.ops.images.kept_tables import kept_file
 from covey.ops.settings import Settings
 from covey.ops.store.collection import Collection
 from covey.ops.store.files import PARTIAL, Damaged, read_json, write_json
@@ -68,21 +69,35 @@ def prune(collection: Collection, keep: int) -> Pruned:
             for number in dropped:
                 collection.drop_version(number)
         needed = {item for version in collection.versions() for item in version.stages.items()}
-        in_use = _encoders_in_use()
+        in_use, lent = _encoders_in_use(), {path for *_, path in lent_files(collection)}
         freed = sum(
             delete_path(path)
             for path in collection.path.glob("stages/*/*")
-            if (path.parent.name, path.name) not in needed or path.parent.name == "report"
+            if ((path.parent.name, path.name) not in needed or path.parent.name == "report")
+            and path.resolve() not in lent
         )
         # A published encoder's vectors are a cache for any collection. A trained one's are not.
         orphans = in_use - _encoders_in_use() - encoders_of(home().glob(f"encoders/*/{SPEC_FILE}"))
         freed += sum(delete_path(home() / "vectors" / orphan) for orphan in orphans)
         freed += sum(map(delete_path, collection.scratch.glob(f"{PARTIAL}*")))
         freed += sum(map(delete_path, _abandoned(collection)))
-        freed += sum(map(delete_path, _unused_tables(collection)))
+        freed += sum(
+            delete_path(path) for path in _unused_tables(collection) if path.resolve() not in lent
+        )
         collection.forget_dropped_versions()
         _drop_contact_sheets(collection)
     return Pruned(dropped, freed / 1e6)
+
+
+def lent_files(collection: Collection) -> Iterator[tuple[Collection, str, Path]]:
+    """Each other collection's setting that names its table, or an encoder that it trained."""
+    for other in Collection.all():
+        with contextlib.suppress(Damaged):
+            for setting in ("source", "encoder") if other.name != collection.name else ():
+                named = getattr(other.settings, setting)
+                path = kept_file(named) or Path(named)
+                if path.is_absolute() and path.resolve().is_relative_to(collection.path):
+                    yield other, setting, path.resolve()
 
 
 def _encoders_in_use() -> set[str]:

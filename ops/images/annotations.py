@@ -216,7 +216,9 @@ def _yolo_box(words: list[str], names: dict[int, Any], has_keypoints: bool) -> B
     try:
         kind, *values = (float(word.replace(",", ".")) for word in words)
         name = _name(names.get(int(kind), int(kind)))
-        if len(values) >= 6 and len(values) % 2 == 0 and not has_keypoints:
+        # A tracker adds a confidence and an id, which would pass for a third corner.
+        is_tracked = len(values) == 6 and values[-1] >= 1 and values[-1].is_integer()
+        if len(values) >= 6 and len(values) % 2 == 0 and not (has_keypoints or is_tracked):
             xs, ys = values[::2], values[1::2]
             return Box((min(xs), min(ys), max(xs), max(ys)), name)
         x, y, width, height = values[:4]

@@ -85,12 +85,20 @@ def _as_table(given: Any) -> pa.Table:
     if not len(table):
         raise InputError("The source has no rows. Give a table or list with some images.")
     for position, column in enumerate(table.columns):
-        if is_text(column.type):
-            cells = [text and without_credentials(text) for text in column.to_pylist()]
-            table = table.set_column(
-                position, table.field(position).name, pa.array(cells, pa.string())
-            )
+        chunks = list(map(_masked, column.chunks))
+        table = table.set_column(position, table.field(position).name, pa.chunked_array(chunks))
     return table
+
+
+def _masked(cells: pa.Array) -> pa.Array:
+    """Without the credentials of any URL, also in cells such as `{bytes, path}`."""
+    if is_text(cells.type):
+        texts = [text and without_credentials(text) for text in cells.to_pylist()]
+        return pa.array(texts, pa.string())
+    if pa.types.is_struct(cells.type) and cells.type.num_fields:
+        parts = list(map(_masked, cells.flatten()))
+        return pa.StructArray.from_arrays(parts, cells.type.names, mask=cells.is_null())
+    return cells
 
 
 def _array(cells: pd.Series) -> pa.Array:
@@ -110,8 +118,6 @@ def _array(cells: pd.Series) -> pa.Array:
 def _storable(cell: Any) -> Any:
     if isinstance(cell, os.PathLike | str):
         return as_text(os.fspath(cell))
-    if isinstance(cell, dict) and isinstance(cell.get("path"), str):
-        return cell | {"path": without_credentials(cell["path"])}
     if isinstance(cell, Image.Image):
         cell.save(buffer := io.BytesIO(), "TIFF" if cell.mode in ("CMYK", "F", "I") else "PNG")
         return buffer.getvalue()
