@@ -122,7 +122,8 @@ def waiting_at(name, step):
         with FileLock(collection.path.parent.parent / "locks" / f"{name}.report"):
             yield
     else:
-        os.mkfifo(pipe := collection.path / "scan.parquet")
+        (pipe := collection.path / "scan.parquet").unlink(missing_ok=True)
+        os.mkfifo(pipe)
         yield
         pipe.unlink()
 

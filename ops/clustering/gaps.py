@@ -41,7 +41,9 @@ def with_missed_groups(neighborhood: Neighborhood, labels: np.ndarray, share: fl
     pieces = _pieces(neighborhood, np.zeros(len(neighborhood), int))
     _, first, sizes = np.unique(pieces, return_index=True, return_counts=True)
     is_missed = (sizes >= SMALLEST_GROUP) & (sizes * share < 2 * SMALLEST_GROUP)
-    return cut_at_gaps(neighborhood, np.where(is_missed[pieces], labels[first[pieces]], labels))
+    of_piece = labels[first]
+    gathered = np.where(is_missed[pieces], of_piece[pieces], labels)
+    return cut_at_gaps(neighborhood, gathered)
 
 
 def _pieces(neighborhood: Neighborhood, labels: np.ndarray) -> np.ndarray:

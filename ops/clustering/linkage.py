@@ -47,7 +47,8 @@ def silhouette(points: np.ndarray, labels: np.ndarray, least: int) -> float:
     if counts.sum() < 2:
         return 0.0
     judges = spread_sample(len(points), JUDGES)
-    counted = judges[counts[labels[judges]]]
+    is_counted = counts[labels[judges]]
+    counted = judges[is_counted]
     inside, outside = own_and_next(points, labels, counted, least)
     return float(np.sum((outside - inside) / np.maximum(outside, inside).clip(1e-6)) / len(judges))
 

@@ -30,7 +30,8 @@ def graph_score(
 ) -> float:
     """`0.5 H(C) - H(C | C')`, for the clusters at the two ends of a random edge from `among`."""
     rows = slice(None) if among is None else among
-    starts, ends = labels[rows], labels[neighborhood.close(labels.max() + 1)[rows]]
+    close = neighborhood.close(labels.max() + 1)[rows]
+    starts, ends = labels[rows], labels[close]
     pairs = np.unique(starts[:, None] * (labels.max() + 1) + ends, return_counts=True)[1]
     return float(1.5 * entropy(np.bincount(starts)) - entropy(pairs))
 

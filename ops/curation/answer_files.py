@@ -81,7 +81,7 @@ def _ids_by_name(answers: Answers) -> dict[str | bytes, str]:
         images["path"].map(plain_path),
         *(images[name] for name in ("file", "path", "image_id")),
     ]
-    found = {}
+    found: dict[str | bytes, str] = {}
     for key in keys:
         pairs = pd.DataFrame({"key": key, "id": images["image_id"]}).dropna().drop_duplicates()
         found |= dict(pairs.drop_duplicates("key", keep=False).to_numpy().tolist())

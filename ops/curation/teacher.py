@@ -110,7 +110,7 @@ class Teaching:
     def verdicts(self) -> Verdicts | None:
         """For the rows of `embedded`."""
         found = self.found["found"].to_numpy()[self._is_readable]
-        return self.lesson and self.lesson.verdicts(self.embedded.vectors, found)
+        return self.lesson.verdicts(self.embedded.vectors, found) if self.lesson else None
 
     def found_of(self, ids: pd.Index, absent: np.ndarray | int = NONE) -> np.ndarray:
         rows = self.found.index.get_indexer(ids)

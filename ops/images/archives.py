@@ -203,7 +203,7 @@ class Tar(Archive):
                     require_within(info.offset_data + info.size, allowed)
                 is_plain = info.isreg() and not info.issparse()
                 yield Member(
-                    *(info.name, info.offset_data, info.size, lambda info=info: read(info)),  # type: ignore[misc]
+                    *(info.name, info.offset_data, info.size, lambda info=info: read(info)),
                     fault=None if is_plain else "a link or special file in an archive",
                     same_as=info.linkname if info.islnk() else None,
                 )

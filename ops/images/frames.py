@@ -117,7 +117,7 @@ class Frames(Cutouts):
         rows = []
         try:
             with self._opened(video) as file:
-                digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+                digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
                 whole |= {
                     "image_id": digest,
                     "size": file.seek(0, os.SEEK_END),

@@ -24,7 +24,7 @@ def open_source(
 ) -> Source:
     """Given settings, it is read as they say: pass them wherever a collection has some."""
     if not isinstance(named, SourceSettings):
-        named = SourceSettings(source=as_text(os.fspath(named)))
+        named = SourceSettings.model_validate({"source": as_text(os.fspath(named))})
     reading = named.model_dump(include=SourceSettings.model_fields.keys() - {"source", "labels"})
     files = _files(named.source)
     files.settings = SourceSettings(source=files.location, **reading)

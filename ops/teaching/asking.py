@@ -60,9 +60,9 @@ class _Herd:
             alike = likeness(sample.rows, sample.features.of(self._answered))
             self._covered = alike.max(axis=1, initial=0)
         gains = np.maximum(sample.likeness[rows], self._covered).sum(axis=1)
-        best = rows[gains.argmax()]
+        best = int(rows[gains.argmax()])
         self._covered = np.maximum(self._covered, sample.likeness[best])
-        return int(best)
+        return best
 
 
 def _repeats_last(rows: np.ndarray) -> np.ndarray:

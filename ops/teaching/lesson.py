@@ -39,7 +39,8 @@ class Said:
         """-1 for one that is in no class."""
         known, columns = np.r_[self.clusters[among], np.inf], np.r_[self.columns[among], -1]
         places = np.searchsorted(known, clusters)
-        return np.where(known[places] == clusters, columns[places], -1)
+        is_known = known[places] == clusters
+        return np.where(is_known, columns[places], -1)
 
 
 @dataclass(frozen=True)
