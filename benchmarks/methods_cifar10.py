@@ -40,6 +40,7 @@ SHORT = {
         "self-labelling": {"epochs": 2},
     },
 }
+SELF_LABELLING = {"epochs": 150, "batch_size": 512}  # Unless the config tunes it.
 FIRST = "SimCLR + SCAN"
 RETRAININGS = {"self-labelling": "+ self-labelling", "fixmatch": "+ SPICE retraining"}
 
@@ -63,6 +64,7 @@ def main() -> None:
     parser.add_argument("--config", default=CONFIG, help="other settings, such as a paper's")
     options = parser.parse_args()
     given = read_config(options.config) | (SHORT if options.short else {})
+    given["tuning"] = {"self-labelling": SELF_LABELLING} | given.get("tuning", {})
     name = "cifar10-train-tail" if options.short else "cifar10-train"
     rows, first_minutes = {}, 0.0
     for retraining, title in RETRAININGS.items():

@@ -1,4 +1,4 @@
-# SimCLR, SCAN and either retraining, cut down to aim at 20 minutes on one H100.
+# SimCLR, SCAN and SPICE's retraining, cut down to aim at 20 minutes on one H100.
 n_clusters: 10
 encoder: simclr
 network: resnet18
@@ -11,5 +11,4 @@ retraining: fixmatch
 tuning:
   simclr: {epochs: 350, batch_size: 512, temperature: 0.2}
   scan: {epochs: 30, batch_size: 512, learning_rate: 0.0004}
-  self-labelling: {epochs: 150, batch_size: 512}
   fixmatch: {epochs: 60, batch_size: 512}

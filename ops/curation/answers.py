@@ -48,7 +48,7 @@ class Answers:
             self.log = CorrectionLog(collection, self.version.corrections)
         self.output = collection.output(self.version, "assignments")
 
-    @property
+    @cached_property
     def decisions(self) -> Decisions:
         return self.log.decisions()
 

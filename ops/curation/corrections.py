@@ -2,7 +2,6 @@
 
 import itertools
 import os
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -28,8 +27,10 @@ class CorrectionLog:
         if length is None:
             length = self.stored_length(collection)
         stamp, known = _known.get(self.folder, (None, []))
-        if stamp != self._stamp(len(known)):  # The collection was deleted or put back.
-            known = []
+        if known and (stamp != self._stamp(len(known)) or len(_names(self.folder)) < len(known)):
+            known = []  # An entry is lost, or the collection was deleted or put back.
+            _known.pop(self.folder, None)
+            _decided.pop(self.folder, None)
         if len(known) < length:
             known = [*known, *map(self._read, range(len(known), length))]
             _known[self.folder] = self._stamp(length), known
@@ -38,9 +39,8 @@ class CorrectionLog:
     @staticmethod
     def stored_length(collection: Collection) -> int:
         """Counting any entries whose files are lost."""
-        folder = collection.path / "corrections"
-        names = sorted(os.listdir(folder), reverse=True) if folder.is_dir() else []
-        stems = (name.removesuffix(".json") for name in names if name.endswith(".json"))
+        names = sorted(_names(collection.path / "corrections"), reverse=True)
+        stems = (name.removesuffix(".json") for name in names)
         last = next((int(stem) for stem in stems if stem.isdecimal()), -1)
         return max(collection.state.corrections, last + 1)
 
@@ -56,16 +56,28 @@ class CorrectionLog:
         """The caller has held the collection's edit lock since it read the log."""
         write_json(self._path(len(self)), correction.model_dump())
         self.entries.append(correction)
-        vars(self).pop("_in_force", None)
-        vars(self).pop("_decisions", None)
         with self.collection.changing_state() as state:
             state.corrections = len(self)
 
     def in_force(self) -> dict[int, Correction]:
-        return self._in_force
+        undone = {entry.undoes for entry in self.entries}
+        return {
+            position: entry
+            for position, entry in enumerate(self.entries)
+            if entry.kind != "undo" and position not in undone
+        }
 
     def decisions(self) -> Decisions:
-        return self._decisions
+        stamp, before = _decided.get(self.folder, (None, Decisions()))
+        last_but_one = len(self) - 1, self._stamp(len(self) - 1)
+        if stamp == self.stamp:
+            return before
+        if stamp == last_but_one and self.entries[-1].kind != "undo":
+            decisions = before.after(self.entries[-1])
+        else:
+            decisions = Decisions.of(self.in_force().values())
+        _decided[self.folder] = self.stamp, decisions
+        return decisions
 
     def regroupings(self) -> list[int]:
         """The positions of the corrections in force that call for a new version."""
@@ -124,28 +136,6 @@ class CorrectionLog:
         values[rows] = confidences
         return pd.Series(values, stored.index)
 
-    @cached_property
-    def _in_force(self) -> dict[int, Correction]:
-        undone = {entry.undoes for entry in self.entries}
-        return {
-            position: entry
-            for position, entry in enumerate(self.entries)
-            if entry.kind != "undo" and position not in undone
-        }
-
-    @cached_property
-    def _decisions(self) -> Decisions:
-        stamp, before = _decided.get(self.folder, (None, Decisions()))
-        last_but_one = len(self) - 1, self._stamp(len(self) - 1)
-        if stamp == self.stamp:
-            return before
-        if stamp == last_but_one and self.entries[-1].kind != "undo":
-            decisions = before.after(self.entries[-1])
-        else:
-            decisions = Decisions.of(self.in_force().values())
-        _decided[self.folder] = self.stamp, decisions
-        return decisions
-
     def _path(self, position: int) -> Path:
         return self.folder / f"{position:08}.json"
 
@@ -178,6 +168,12 @@ def rows_of[Value](ids: pd.Index, values: dict[str, Value]) -> tuple[np.ndarray,
     """Where those keys are that `ids` has, and their values."""
     rows = ids.get_indexer(list(values))
     return rows[rows >= 0], np.array(list(values.values()))[rows >= 0]
+
+
+def _names(folder: Path) -> list[str]:
+    return (
+        [name for name in os.listdir(folder) if name.endswith(".json")] if folder.is_dir() else []
+    )
 
 
 def _is_plain_move(step: tuple[Correction, bool]) -> bool:
