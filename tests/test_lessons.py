@@ -66,3 +66,16 @@ def test_an_image_that_fits_no_phrase_is_in_no_class():
     lesson = learn(said(2), nothing, sample, found, Words.read(sample, phrases, np.arange(2)))
     verdicts = lesson.verdicts(np.r_[vectors[[0, 30]], stranger], found[:3])
     assert verdicts.clusters.tolist() == [0, 1, -1]
+
+
+@pytest.mark.parametrize("count", [1, 6])
+def test_answers_for_one_class_leave_the_words_of_the_others(count):
+    names = ["zebra", "tractor", "pizza"]
+    vectors = np.stack(worded_table(dict.fromkeys(names, 30))["embedding"])
+    sample, found = Sample(vectors), np.full(90, 9)
+    words = Words.read(sample, np.stack(list(map(meaning_of, names))), np.arange(3))
+    contrary = Examples(
+        vectors[:count], found[:count], np.full(count, 1), np.ones(count, bool), 1, found[:1]
+    )
+    verdicts = learn(said(3), contrary, sample, found, words).verdicts(vectors, found)
+    assert verdicts.clusters[60:].tolist() == [2] * 30

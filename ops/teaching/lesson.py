@@ -152,17 +152,22 @@ def learn(
     ridge = Ridge(rows, NOISE, sample.grams)
     answers = np.eye(len(said.ids), dtype=np.float32)[examples.columns]
     unexplained = answers - lesson.named(examples.found)
+    heard = 1.0
     if words:
         shares = words.shares(rows @ words.weights) @ said.sharing
         fair = examples.are_fair
         if fair.any():
             of_fair = ridge if fair.all() else Ridge(rows[fair], NOISE)
             trust = np.float32([_trust(of_fair, answers[fair], shares[fair])])
+        if words.are_telling[0]:  # Answers cannot refute the words of a class that they never name.
+            in_words = said.sharing[:-1].any(axis=0)
+            heard = answers.any(axis=0)[in_words].mean()
+            trust = np.maximum(trust, FIRST_TRUST * (1 - heard), dtype=np.float32)
         unexplained -= trust * shares
     direct = ridge.weights(unexplained)
     lesson = replace(lesson, trust=trust, direct=direct, spread=direct)
-    # Words that hold have been spread already.
-    weight = max(0, 1 - trust[0] / FIRST_TRUST) if words else 1
+    # Words that hold have been spread already, and spreading would empty a class with no answer.
+    weight = max(0, 1 - trust[0] / FIRST_TRUST) * max(0, 2 * heard - 1) if words else 1
     is_answered = answers.any(axis=0)
     for _ in range(ROUNDS if weight else 0):
         scores, release = lesson.scores(sample.vectors, found)
