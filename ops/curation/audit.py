@@ -28,7 +28,7 @@ def audit(answers: Answers) -> pd.DataFrame:
             "Give --labels a column of classes."
         )
     ids = images["image_id"]
-    pictures = ids.map(answers.members["near_copy_of"].dropna()).astype("str")
+    pictures = ids.map(answers.found["near_copy_of"].dropna()).astype("str")
     pictures = pictures.where(pictures.isin(ids), ids)  # Its original may have gone since.
     rows, originals = pd.factorize(pictures, sort=True)
     embedded = answers.encoder.stored(originals)

@@ -4,6 +4,8 @@
 before classes were laid over them, and are what the next clustering carries on from.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
@@ -66,14 +68,13 @@ def overlaid(found: pd.DataFrame, decisions: Decisions, verdicts: Verdicts | Non
     is_readable = found["reason"].isna().to_numpy()
     if verdicts:
         clusters[is_readable], confidences[is_readable] = verdicts.over(confidences[is_readable])
-    is_decided, is_excluded = np.zeros((2, len(found)), bool)
+    is_decided, is_excluded = np.zeros(len(found), bool), mask_of(found.index, decisions.excluded)
     rows, decided = rows_of(found.index, decisions.pins | decisions.answers)
     clusters[rows], confidences[rows], is_decided[rows] = decided, 1, True
     if verdicts:  # A near-copy goes with its original.
         copies = np.flatnonzero(found["near_copy_of"].notna().to_numpy() & ~is_decided)
         originals = found.index.get_indexer(found["near_copy_of"].iloc[copies])
         clusters[copies[originals >= 0]] = clusters[originals[originals >= 0]]
-    is_excluded[rows_of(found.index, dict.fromkeys(decisions.excluded))[0]] = True
     clusters[is_excluded | ~is_readable] = -1
     return found.assign(
         cluster=clusters,
@@ -81,3 +82,9 @@ def overlaid(found: pd.DataFrame, decisions: Decisions, verdicts: Verdicts | Non
         is_decided=(is_decided | is_excluded) & is_readable,
         is_excluded=is_excluded & is_readable,
     )
+
+
+def mask_of(ids: pd.Index, some: Iterable[str]) -> np.ndarray:
+    mask, rows = np.zeros(len(ids), bool), ids.get_indexer(list(some))
+    mask[rows[rows >= 0]] = True
+    return mask

@@ -7,6 +7,7 @@ import pandas as pd
 
 from covey.ops.curation.accuracy import draw, drawn
 from covey.ops.curation.answers import Answers
+from covey.ops.curation.members import mask_of
 from covey.ops.errors import InputError
 from covey.ops.images.columns import PLACE_COLUMNS
 from covey.ops.teaching.asking import most_helpful
@@ -21,12 +22,14 @@ def ask(
     if not 1 <= n <= MOST_QUESTIONS:
         raise InputError(f"Cannot ask {n} questions. Give -n from 1 to {MOST_QUESTIONS:,}.")
     members = answers.members[answers.members["reason"].isna().to_numpy()]
-    is_open = ~members["is_decided"].to_numpy() & ~_mask(members.index, skip)
+    is_open = ~members["is_decided"].to_numpy() & ~mask_of(members.index, skip)
     if random:
         ids = draw(answers, members.index[is_open], n)
     else:
         # An image that is picked for being hard would spoil a fair sample that it is in.
-        is_last = members["near_copy_of"].notna() | _mask(members.index, drawn(answers.collection))
+        is_last = members["near_copy_of"].notna() | mask_of(
+            members.index, drawn(answers.collection)
+        )
         first = _most_helpful(answers, is_open & ~is_last.to_numpy(), n)
         ids = members.index[np.r_[first, np.flatnonzero(is_open & is_last)][:n]]
     files = answers.images[answers.images["image_id"].isin(ids)].drop_duplicates("image_id")
@@ -39,7 +42,7 @@ def ask(
 def _most_helpful(answers: Answers, is_open: np.ndarray, count: int) -> np.ndarray:
     teaching = answers.teaching
     teacher, embedded, (ids, vectors) = teaching.teacher, teaching.embedded, teaching.examples
-    found, lesson = teaching.found_of(embedded.ids), teaching.lesson
+    found, lesson = teaching.found_clusters, teaching.lesson
     known = [*teaching.found_of(ids), *answers.decisions.named_as_found]
     return most_helpful(
         teacher.sample,
@@ -53,9 +56,3 @@ def _most_helpful(answers: Answers, is_open: np.ndarray, count: int) -> np.ndarr
         classes=len(lesson.said.ids) - 1 if lesson else 0,
         count=count,
     )
-
-
-def _mask(ids: pd.Index, some: Iterable[str]) -> np.ndarray:
-    mask, rows = np.zeros(len(ids), bool), ids.get_indexer(list(some))
-    mask[rows[rows >= 0]] = True
-    return mask

@@ -107,10 +107,15 @@ class Teaching:
         )
 
     @cached_property
+    def found_clusters(self) -> np.ndarray:
+        """For the rows of `embedded`."""
+        return self.found["found"].to_numpy()[self._is_readable]
+
+    @cached_property
     def verdicts(self) -> Verdicts | None:
         """For the rows of `embedded`."""
-        found = self.found["found"].to_numpy()[self._is_readable]
-        return self.lesson.verdicts(self.embedded.vectors, found) if self.lesson else None
+        lesson = self.lesson
+        return lesson.verdicts(self.embedded.vectors, self.found_clusters) if lesson else None
 
     def found_of(self, ids: pd.Index, absent: np.ndarray | int = NONE) -> np.ndarray:
         rows = self.found.index.get_indexer(ids)

@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 import yaml
 
 from covey.ops.errors import InputError, first_line
-from covey.ops.images.folder import SYSTEM_FOLDERS
+from covey.ops.images.folder import is_hidden
 from covey.ops.images.names import composed, plain_path
 
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -85,9 +85,7 @@ def _with_units(found: list[Annotated]) -> list[Annotated]:
 def _files_under(root: Path) -> list[Path]:
     found = []
     for folder, subfolders, names in os.walk(root):
-        subfolders[:] = [
-            name for name in subfolders if name[0] != "." and name.lower() not in SYSTEM_FOLDERS
-        ]
+        subfolders[:] = [name for name in subfolders if not is_hidden(name)]
         wanted = (name for name in names if name.lower().endswith((".xml", ".json", ".txt")))
         found += [Path(folder, name) for name in wanted if name[0] != "."]
     return sorted(filter(Path.is_file, found))

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
+from covey.ops.clustering.cost import entropy
 from covey.ops.curation.columns import CLASH_PREFIX, COVEYS_NAMES, SIZE_COLUMNS
 from covey.ops.images.columns import PLACE_COLUMNS
 from covey.ops.report.facets import facet
@@ -73,5 +74,4 @@ def _is_expected(name: str) -> bool:
 
 
 def _entropy(values: np.ndarray) -> float:
-    shares = np.unique(values, return_counts=True)[1] / len(values)
-    return float(-(shares * np.log(shares)).sum())
+    return float(entropy(np.unique(values, return_counts=True)[1]))

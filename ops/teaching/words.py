@@ -10,7 +10,7 @@ from covey.ops.joined import MEANING
 from covey.ops.teaching.linear import Sample
 
 # Some phrases fit every image better than others do. Removing all of that lead would assume
-# classes of one size, and cost 20 points where one class fills the collection.
+# classes of one size, and cost 13 points on groceries, whose classes are uneven.
 LEAD_REMOVED = 0.5
 ROUNDS, SHARPNESS, PULL, LEVELLING = 3, 4, 5, 0.35  # Of spreading guesses to similar images.
 GUESS_SHARPNESS = 2
