@@ -4,19 +4,25 @@ import logging
 import os
 import socket
 import sqlite3
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from importlib.metadata import version
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from covey.ops.errors import Fault, first_line
 from covey.ops.store.addresses import Ports, address
+from covey.ops.store.cache import through_cache
 from covey.ops.store.files import fingerprint, replacing
 from covey.ops.store.home import home, home_id, lock
+from covey.ops.store.outputs import Facts
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
+DATABASE = "mlflow.db"
 REACH_SECONDS = 5
 RETRIES = 2  # MLflow's own 7, with their growing waits, take over four minutes.
 HOME_TAG = "covey.home"
@@ -106,13 +112,13 @@ def experiment_id(client: MlflowClient, collection: str) -> str:
 
 
 def _own_database() -> str:
-    return f"sqlite:///{home() / 'mlflow.db'}"
+    return f"sqlite:///{home() / DATABASE}"
 
 
 def _follow_home() -> None:
     """MLflow holds absolute paths. In a copy of a home they would lead to the original's files."""
     here = (home() / "artifacts").as_uri()
-    with closing(sqlite3.connect(home() / "mlflow.db", timeout=60)) as database, database:
+    with closing(sqlite3.connect(home() / DATABASE, timeout=60)) as database, database:
         found = database.execute("SELECT name, artifact_location FROM experiments").fetchall()
         for name, location in found:
             old, _, folder = location.rpartition("/")
@@ -126,19 +132,25 @@ def _follow_home() -> None:
 
 def _create_database() -> None:
     """Once, and under another name: MLflow cannot finish a database that was left half made."""
+    path = home() / DATABASE
+    with lock("mlflow"):
+        if not path.exists():
+            with replacing(path) as partial, tempfile.TemporaryDirectory() as scratch:
+                place = Path("databases", fingerprint("mlflow", version("mlflow")))
+                through_cache(place, _empty_database, Path(scratch))
+                Path(scratch, DATABASE).copy(partial)
+
+
+def _empty_database(folder: Path) -> Facts:
     from mlflow.store.db.utils import _initialize_tables
     from sqlalchemy import create_engine, event
 
-    path = home() / "mlflow.db"
-    with lock("mlflow"):
-        if path.exists():
-            return
-        with replacing(path) as partial:
-            engine = create_engine(f"sqlite:///{partial}")
-            # Syncing after each of its hundreds of steps is most of the time taken.
-            event.listen(engine, "connect", lambda db, _: db.execute("PRAGMA synchronous = OFF"))
-            _initialize_tables(engine)
-            engine.dispose()
+    engine = create_engine(f"sqlite:///{folder / DATABASE}")
+    # Syncing after each of its hundreds of steps is most of the time taken.
+    event.listen(engine, "connect", lambda db, _: db.execute("PRAGMA synchronous = OFF"))
+    _initialize_tables(engine)
+    engine.dispose()
+    return {}
 
 
 def _require_answer() -> None:

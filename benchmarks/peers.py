@@ -4,6 +4,8 @@ import warnings
 
 import numpy as np
 
+DINOV2_SMALL, SIGLIP_2 = "facebook/dinov2-small", "google/siglip2-base-patch16-224"
+
 
 def kmeans(vectors: np.ndarray, n_clusters: int, seed: int) -> np.ndarray:
     from sklearn.cluster import KMeans

@@ -4,6 +4,7 @@ import io
 import json
 
 import numpy as np
+import onnx
 import pytest
 import timm
 import torch
@@ -15,11 +16,12 @@ from covey.ops.clustering.network_retraining import trainable
 from covey.ops.encoders import networks
 from covey.ops.encoders.choice import ready_encoder
 from covey.ops.encoders.embedding import Encoder
-from covey.ops.encoders.networks import SMALL_CNN, Backbone, untrained
+from covey.ops.encoders.networks import SMALL_CNN, Backbone, Resized, untrained
 from covey.ops.encoders.pretrained import cached_encoder
 from covey.ops.encoders.probes import agreement
 from covey.ops.encoders.quantizing import save_in_fewest_bits
-from covey.ops.encoders.spec import SPEC_FILE, EncoderSpec
+from covey.ops.encoders.shortcuts import with_shortcuts
+from covey.ops.encoders.spec import ONNX_FILE, SPEC_FILE, EncoderSpec
 from covey.ops.errors import InputError
 from covey.ops.images.crop import Crop
 from covey.ops.images.given import GivenImages
@@ -71,6 +73,29 @@ def test_a_hub_model_that_8_bits_would_spoil_gives_timms_vectors(data, monkeypat
     trainable(encoder).save(encoder.folder.with_name("float32"))
     monkeypatch.delattr("timm.models._factory.load_model_config_from_hf")  # It needs the hub.
     assert agreement(exact, embedded(Encoder(encoder.folder.with_name("float32")), pictures)) > 0.98
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"global_pool": "avg"}, {"qk_norm": True}, {"init_values": 0.5, "reg_tokens": 2}],
+)
+def test_shortcuts_change_no_vector_and_no_product_can_saturate(options, tmp_path):
+    with seeded(0):
+        shape = {"num_classes": 0, "embed_dim": 24, "depth": 2, "num_heads": 2}
+        network = torch.nn.Sequential(
+            Resized(24), timm.models.VisionTransformer(24, 8, **shape, **options)
+        )
+        pixels = torch.rand(3, 3, 32, 32)
+    spec = EncoderSpec(architecture="test", runtime="torch", dimensions=24, image_size=32)
+    backbone = Backbone(network, spec).eval()
+
+    with torch.no_grad():
+        torch.testing.assert_close(with_shortcuts(backbone)(pixels), backbone(pixels))
+    if not options:
+        save_in_fewest_bits(backbone, tmp_path)
+        stored = map(onnx.numpy_helper.to_array, onnx.load(tmp_path / ONNX_FILE).graph.initializer)
+        peak = max(np.abs(one.astype(int)).max() for one in stored if one.dtype == np.int8)
+        assert 2 * 255 * peak < 2**15  # Without VNNI, two products are added in 16 bits.
 
 
 def test_a_network_that_no_8_bit_form_suits_stays_in_float32(tmp_path):

@@ -21,7 +21,7 @@ from covey.ops.errors import Fault
 from covey.ops.images.decode import SKETCH_LENGTH, Unreadable, decode, measure, sketch
 from covey.ops.images.entries import Reader, Source, distinct
 from covey.ops.images.pictures import read_each
-from covey.ops.images.previews import keep_preview
+from covey.ops.images.previews import keep_preview, preview_of
 from covey.ops.images.problems import measure_picture
 from covey.ops.progress import progress_bar
 
@@ -57,14 +57,14 @@ class Encoder:
             threaded=self.spec.runtime != "given",  # Handing one over costs more than reading it.
         )
         for batch in itertools.batched(prepared, BATCH_SIZE, strict=False):
-            values, sketches, measures = map(
-                np.stack, zip(*(each for _, each in batch), strict=True)
-            )
+            for image_id, each in batch:
+                keep_preview(image_id, each.preview)
+            values = np.stack([each.values for _, each in batch])
             yield Embedded(
                 pd.Index([image_id for image_id, _ in batch], dtype="str"),
                 _run_torch(network, values) if self.spec.runtime == "torch" else values,
-                sketches,
-                measures,
+                np.stack([each.sketch for _, each in batch]),
+                np.stack([each.measures for _, each in batch]),
             )
 
     def embed_new(self, source: Source, images: pd.DataFrame, machine: Machine = HERE) -> Embedding:
@@ -129,22 +129,29 @@ class Encoder:
             return backbone.to(device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
         return None
 
-    def _prepare(self, data: bytes, network: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _prepare(self, data: bytes, network: Any) -> Prepared:
         """The work on one image: all of it, unless PyTorch is to finish it in a batch."""
         if self.spec.runtime == "given":
             vector = np.frombuffer(data, np.float32)
             if len(vector) != self.spec.dimensions:
                 raise Unreadable(f"the vector has {len(vector)} values, not {self.spec.dimensions}")
-            return vector, np.zeros(SKETCH_LENGTH, np.uint8), unmeasured(1)[0]
+            return Prepared(vector, np.zeros(SKETCH_LENGTH, np.uint8), unmeasured(1)[0])
         image, pixels, measures = self.look_at(data)
-        keep_preview(data, image)
-        return pixels if self.spec.runtime == "torch" else network(pixels), sketch(pixels), measures
+        values = pixels if self.spec.runtime == "torch" else network(pixels)
+        return Prepared(values, sketch(pixels), measures, preview_of(data, image))
 
     def look_at(self, data: bytes) -> tuple[Image.Image, np.ndarray, np.ndarray]:
         """The picture, the pixels that the network sees of it, and its measures."""
         image = decode(data, self.spec.crop.least_side(self.spec.image_size))
         pixels = self.spec.crop.pixels(image, self.spec.image_size)
         return image, pixels, measure_picture(image, pixels, measure(io.BytesIO(data)))
+
+
+class Prepared(NamedTuple):
+    values: np.ndarray  # The vector, or the pixels that PyTorch is to make it from.
+    sketch: np.ndarray
+    measures: np.ndarray
+    preview: np.ndarray | None = None
 
 
 class Embedding(NamedTuple):

@@ -89,19 +89,35 @@ class BothEncoders(nn.Module):
             SIGLIP, pretrained_cfg_overlay=source, **options
         ).requires_grad_(False)  # Training would cost nine times as much, and lose its words.
         _set_patches(self.meaning, image_size // 16)
+        self.for_look = _resizing(image_size, image_size // 14 * 14)
+        self.for_meaning = _resizing(image_size, image_size // 16 * 16)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return torch.cat([self._seen(self.look, pixels), self._seen(self.meaning, pixels)], dim=1)
+        look = self._seen(self.look, self.for_look(pixels))
+        return torch.cat([look, self._seen(self.meaning, self.for_meaning(pixels))], dim=1)
 
     @staticmethod
     def _seen(network: Any, pixels: Tensor) -> Tensor:
-        if pixels.shape[-2:] != network.patch_embed.img_size:
-            pixels = F.interpolate(pixels, network.patch_embed.img_size, mode="bicubic")
         mean, std = (
             pixels.new_tensor(network.pretrained_cfg[name]).view(-1, 1, 1)
             for name in ("mean", "std")
         )
         return F.normalize(network((pixels - mean) / std).float())
+
+
+class Resized(nn.Module):
+    MODE = "bicubic"
+
+    def __init__(self, side: int) -> None:
+        super().__init__()
+        self.side = side
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return F.interpolate(pixels, self.side, mode=self.MODE)
+
+
+def _resizing(side: int, new_side: int) -> nn.Module:
+    return nn.Identity() if side == new_side else Resized(new_side)
 
 
 def _set_patches(siglip: Any, count: int) -> None:

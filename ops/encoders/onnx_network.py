@@ -17,7 +17,10 @@ class OnnxNetwork:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 3
-        self.session = onnxruntime.InferenceSession(path, options)
+        # Its fused sum and normalization takes twice as long as the two apart.
+        self.session = onnxruntime.InferenceSession(
+            path, options, disabled_optimizers=["SkipLayerNormFusion"]
+        )
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         """The vector of uint8 pixels of shape (side, side, 3)."""

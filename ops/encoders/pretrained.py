@@ -1,20 +1,15 @@
 """Published encoders, made ready once for the user and copied into each home that needs one."""
 
-import os
-from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from filelock import FileLock
-from platformdirs import user_cache_path
-
-from covey.ops.encoders.spec import DECODING, copy_encoder
+from covey.ops.encoders.spec import DECODING
+from covey.ops.store.cache import built_in_turn, cache_path, through_cache
 from covey.ops.store.files import fingerprint
 from covey.ops.store.home import home
-from covey.ops.store.outputs import Facts, Output, build_once
+from covey.ops.store.outputs import Facts, Output
 
-CODE_VERSION = 2
+CODE_VERSION = 3
 
 
 def cached_encoder(name: str, image_size: int | None, *, quantize: bool) -> Output:
@@ -24,22 +19,9 @@ def cached_encoder(name: str, image_size: int | None, *, quantize: bool) -> Outp
     """
     place = Path("encoders", fingerprint(CODE_VERSION, DECODING, name, image_size, quantize))
     prepare = partial(_prepare, name, image_size, quantize)
-    cache = Path(os.environ.get("COVEY_CACHE") or user_cache_path("covey")).expanduser()
-    own, shared = ((root / place).resolve() for root in (home(), cache))
-
-    def through_cache(folder: Path) -> Facts:
-        with suppress(OSError):  # In a container the user's own folder is often read-only.
-            ready = _built(shared, prepare)
-            copy_encoder(ready.path, folder)
-            return ready.facts
-        return prepare(folder)
-
-    return _built(home() / place, prepare if shared == own else through_cache)
-
-
-def _built(path: Path, make: Callable[[Path], Facts]) -> Output:
-    with FileLock(path.with_suffix(".lock")):
-        return build_once(path, make)
+    is_one_folder = (home() / place).resolve() == cache_path(place)
+    make = prepare if is_one_folder else partial(through_cache, place, prepare)
+    return built_in_turn(home() / place, make)
 
 
 def _prepare(name: str, image_size: int | None, quantize: bool, folder: Path) -> Facts:

@@ -17,6 +17,7 @@ from covey.ops.encoders.networks import Backbone
 from covey.ops.encoders.onnx_network import INPUT, OnnxNetwork
 from covey.ops.encoders.outliers import CHANNELS_APART, tame_outliers
 from covey.ops.encoders.probes import agreement, probe_pictures
+from covey.ops.encoders.shortcuts import OPSET, with_shortcuts
 from covey.ops.encoders.spec import ONNX_FILE
 from covey.ops.parallel import in_threads
 from covey.ops.settings import BOTH
@@ -37,7 +38,13 @@ def save_in_fewest_bits(backbone: Backbone, folder: Path) -> Facts:
         example = (torch.zeros(batch[:1].shape),)
         for network in _forms(backbone, batch):
             torch.onnx.export(
-                network, example, whole, input_names=[INPUT], external_data=False, verbose=False
+                with_shortcuts(network),
+                example,
+                whole,
+                input_names=[INPUT],
+                opset_version=OPSET,
+                external_data=False,
+                verbose=False,
             )
             spared = [] if network is backbone else _delicate_products(whole)
             quantize_dynamic(

@@ -4,7 +4,6 @@ import numpy as np
 from PIL import Image
 
 from covey.ops.images.decode import square
-from covey.ops.images.entries import content_hash
 
 SIDE = 96
 LEAST_BYTES = 200_000  # A smaller file is quick to decode again.
@@ -12,11 +11,17 @@ MOST_HELD = 4000  # Past this, the report's pictures are a small share of a run.
 _held: dict[str, np.ndarray] = {}
 
 
-def keep_preview(data: bytes, image: Image.Image) -> None:
-    if len(data) >= LEAST_BYTES and min(image.size) >= SIDE:
+def preview_of(data: bytes, image: Image.Image) -> np.ndarray | None:
+    if len(data) < LEAST_BYTES or min(image.size) < SIDE:
+        return None
+    return square(image.reduce(max(1, min(image.size) // (2 * SIDE))), SIDE)
+
+
+def keep_preview(image_id: str, preview: np.ndarray | None) -> None:
+    if preview is not None:
         if len(_held) >= MOST_HELD:
             _held.clear()
-        _held[content_hash(data)] = square(image, SIDE)
+        _held[image_id] = preview
 
 
 def previews(ids: list[str], side: int) -> dict[str, np.ndarray]:

@@ -3,9 +3,11 @@
 import hashlib
 import json
 import os
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,8 @@ from pydantic import BaseModel
 from covey.ops.errors import Fault
 
 PARTIAL = ".partial-"
+LARGE_BYTES = 2**22
+CLOCK_TICK_SECONDS = 2  # On the coarsest file systems, two writes this close have one time.
 
 
 class Damaged(Fault):
@@ -27,6 +31,20 @@ def fingerprint(*parts: object) -> str:
 
 
 def file_digest(path: Path) -> str:
+    """A run checks its encoder several times, so a large file is read again only if it changed."""
+    status = path.stat()
+    is_settled = time.time() - status.st_ctime > CLOCK_TICK_SECONDS
+    if status.st_size < LARGE_BYTES or not is_settled:
+        return _digest(path)
+    return _kept_digest(path, status.st_ino, status.st_size, status.st_ctime_ns)
+
+
+@lru_cache(maxsize=64)
+def _kept_digest(path: Path, *_stamp: int) -> str:
+    return _digest(path)
+
+
+def _digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

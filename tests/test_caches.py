@@ -1,13 +1,18 @@
-"""A published encoder is made ready once for the user, and each home holds its own copy."""
+"""What is slow is done once, and each home still holds its own whole copy."""
 
+import hashlib
+import os
 import shutil
+import time
 
 import pytest
 
+from covey.assets import mlflow_client
 from covey.ops.encoders import networks
 from covey.ops.encoders.networks import SMALL_CNN, untrained
 from covey.ops.encoders.pretrained import cached_encoder
 from covey.ops.encoders.spec import WEIGHTS_FILE
+from covey.ops.store import files
 
 
 @pytest.fixture
@@ -53,3 +58,24 @@ def test_a_cache_that_cannot_be_written_is_done_without(in_home, tmp_path):
 
 def test_the_cache_may_be_the_home_itself(in_home):
     assert in_home("cache") == in_home("second")
+
+
+def test_a_second_home_gets_an_empty_database_without_making_one(tmp_path, monkeypatch):
+    monkeypatch.setenv("COVEY_CACHE", str(tmp_path / "cache"))
+    mlflow_client.connect().create_experiment("of the first home")
+    monkeypatch.setenv("COVEY_HOME", str(tmp_path / "second"))
+    monkeypatch.setattr(mlflow_client, "_empty_database", None)
+
+    assert [one.name for one in mlflow_client.connect().search_experiments()] == ["Default"]
+
+
+def test_a_large_file_is_hashed_again_once_it_has_changed(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "CLOCK_TICK_SECONDS", 0.05)
+    path, digests = tmp_path / "weights", []
+    for byte in (b"a", b"b"):
+        path.write_bytes(byte * files.LARGE_BYTES)
+        os.utime(path, (0, 0))
+        time.sleep(0.1)
+        digests += [files.file_digest(path), files.file_digest(path)]
+
+    assert digests[0] == digests[1] != digests[2] == hashlib.sha256(path.read_bytes()).hexdigest()
