@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageFilter
+from sklearn.datasets import load_digits
 
 import covey
 from covey.ops.encoders.embedding import Encoder
@@ -41,6 +42,13 @@ def problems_of(images):
     )
     found = find_problems(pd.RangeIndex(len(images)), measures, problem_limits(measures))
     return found.dropna().to_dict()
+
+
+def test_sound_icons_have_no_problem_and_a_dark_one_has():
+    levels = (load_digits().images * 255 / 16).astype(np.uint8)
+    digits = [Image.fromarray(digit).convert("RGB") for digit in levels]
+
+    assert problems_of([DAMAGE["dark"](digits[0]), *digits]) == {0: "dark"}
 
 
 def write_scenes(folder, seeds, damage=()):

@@ -21,6 +21,7 @@ WHITE, CLIPPED = 240, 250  # Short of 255, as JPEG leaves ripples.
 PALE = 150  # A darker color with a full channel is vivid, like red ink, and not burnt out.
 PHOTO_HEADROOM = 165  # The lower quartile of everyday photos.
 EDGE_WIDTH = 4
+ICON_SIDE = 24  # A smaller picture has too few pixels to skip any, and too few edges to judge.
 DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))
 NO_LIMITS = np.full(len(PROBLEMS), np.nan, np.float32)
 
@@ -36,14 +37,15 @@ def measure_picture(image: Image.Image, pixels: np.ndarray, size: tuple[int, int
     gray = image.convert("L")
     shares = np.cumsum(gray.histogram()) / math.prod(gray.size)
     levels = np.asarray(gray, np.float32)
-    red, green, blue = np.asarray(image)[::3, ::3].transpose(2, 0, 1)
+    step = 1 if (is_icon := min(image.size) < ICON_SIDE) else 3
+    red, green, blue = np.asarray(image)[::step, ::step].transpose(2, 0, 1)
     peaks = np.maximum(np.maximum(red, green), blue).ravel()
     measures = [
         contrast,
         math.sqrt(math.prod(size)),
         np.sort(peaks, kind="stable")[int(BRIGHTEST * len(peaks))],
-        _headroom(levels[::3, ::3].ravel(), peaks, shares),
-        _sharpness(levels),
+        _headroom(levels[::step, ::step].ravel(), peaks, shares),
+        1 if is_icon else _sharpness(levels),
     ]
     return np.array(measures, np.float32)
 
@@ -86,8 +88,6 @@ def _sharpness(levels: np.ndarray) -> float:
     So it depends little on contrast or on a soft background, and shows a shaken camera too.
     """
     height, width = np.subtract(levels.shape, EDGE_WIDTH)
-    if min(height, width) < 1:
-        return 1
     ratios = []
     for down, right in DIRECTIONS:
         left = EDGE_WIDTH * (right < 0)
