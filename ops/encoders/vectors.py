@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,9 @@ from covey.ops.images.decode import SKETCH_LENGTH
 from covey.ops.images.problems import PROBLEMS
 from covey.ops.store.files import replacing
 from covey.ops.store.home import home
+
+READ_ROWS = 1024  # Whole shards take twice as long to decode, in several times their size.
+DAMAGE = (OSError, pa.ArrowException, UnicodeDecodeError)
 
 
 @dataclass(frozen=True)
@@ -108,12 +112,9 @@ class VectorStore:
         """Copies each column into its array, and returns which of the rows it had."""
         filled = {name: np.zeros(len(ids), bool) for name in arrays}
         for shard, rows in self._rows_by_shard(ids):
-            wanted = rows >= 0
-            if not wanted.any() or (table := _read(shard, list(arrays))) is None:
-                continue
-            for name in table.column_names:
-                arrays[name][rows[wanted]] = column_matrix(table[name])[wanted]
-                filled[name][rows[wanted]] = True
+            if (rows >= 0).any():
+                for name in _copy(shard, rows, arrays):
+                    filled[name][rows[rows >= 0]] = True
         return filled
 
     def _rows_by_shard(self, ids: pd.Index) -> Iterator[tuple[Path, np.ndarray]]:
@@ -132,9 +133,25 @@ class VectorStore:
         return zip(shards, np.split(rows.fill_null(-1).to_numpy(), ends), strict=False)
 
 
+def _copy(shard: Path, rows: np.ndarray, arrays: dict[str, np.ndarray]) -> list[str]:
+    """Into those `rows` that are not -1. Returns the columns that it has, or none if damaged."""
+    with suppress(*DAMAGE):
+        file = pq.ParquetFile(
+            shard, page_checksum_verification=True, buffer_size=2**20, pre_buffer=False
+        )
+        names = [name for name in arrays if name in file.schema_arrow.names]
+        for batch in file.iter_batches(READ_ROWS, columns=names, use_threads=False):
+            places, rows = np.split(rows, [len(batch)])
+            for name in names:
+                values = column_matrix(pa.chunked_array([batch[name]]))
+                arrays[name][places[places >= 0]] = values[places >= 0]
+        return names
+    return []
+
+
 def _read(shard: Path, columns: list[str]) -> pa.Table | None:
     """Those of `columns` that it has. A damaged shard counts as absent, so it is made again."""
     try:
         return pq.ParquetFile(shard, page_checksum_verification=True).read(columns)
-    except OSError, pa.ArrowException, UnicodeDecodeError:
+    except DAMAGE:
         return None
