@@ -9,8 +9,10 @@ import covey
 from covey.assets.mlflow_client import tracking_uri
 from covey.ops.clustering.space import unit
 from covey.ops.curation import edits
+from covey.ops.curation.meanings import meanings_of, updated_meanings
 from covey.ops.curation.naming import suggest_names
 from covey.ops.encoders.vocabulary import BUILT_IN, Vocabulary, as_codes, built_in_vocabulary
+from covey.ops.joined import MEANING
 from covey.ops.settings import validated
 from covey.pipelines.launch import launch
 from tests import worded
@@ -36,6 +38,22 @@ def test_names_follow_a_split_a_merge_and_a_large_move(things):
     table = things.assignments
     edits.move(collection, table["image_id"][table["path"].str.startswith("tractor")], violins)
     assert by_word(things.assignments) == NAMED | {"violin": "tractor"}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_whole_clusters_hand_on_their_meanings_without_their_vectors(seed):
+    rng = np.random.default_rng(seed)
+    before = rng.choice(8, 600, p=rng.dirichlet(np.full(8, 3)))
+    words = rng.choice(built_in_vocabulary().vectors, 8)
+    vectors = np.hstack([unit(rng.normal(size=(600, MEANING.start))), words[before]])
+    after = rng.choice([-1, 0, 3, 11, 40], 8)[before]
+    inherited = updated_meanings(
+        meanings_of(vectors, before), None, pd.Series(before), pd.Series(after)
+    )
+    measured = meanings_of(vectors[after >= 0], after[after >= 0])
+    assert inherited.keys() == measured.keys() != set()
+    for cluster, meaning in measured.items():
+        np.testing.assert_allclose(inherited[cluster], meaning, atol=1e-3)
 
 
 def test_placed_images_and_the_registered_model_have_the_names(things, tmp_path):

@@ -44,12 +44,13 @@ def merge(collection: Collection, clusters: Iterable[int | str]) -> Correction:
         if len(found) < 2:
             raise InputError("Merging needs two or more different clusters. Name them.")
         current = answers.found["cluster"]
+        absorbed = current.iloc[np.flatnonzero(np.isin(current.to_numpy(), found[1:]))]
         return _record(
             answers,
             kind="merge",
             cluster=found[0],
             sources=found[1:],
-            before=current[current.isin(found[1:])].to_dict(),
+            before=dict(zip(absorbed.index.tolist(), absorbed.tolist(), strict=True)),
             staying=_some_of(answers.found, found[0]),
             names={
                 cluster: answers.names[cluster] for cluster in found if cluster in answers.names

@@ -37,7 +37,7 @@ def _sample_key(encoder: HoldingEncoder, sample: pd.Series) -> tuple[Path, str, 
 
 @cached(LRUCache(1), _sample_key, threading.Lock())
 def _of_sample(encoder: HoldingEncoder, sample: pd.Series) -> Meanings:
-    """Kept, or each edit after a merge would read the store again."""
+    """Kept, or each edit after a split would read the store again."""
     found = encoder.available(sample.index)
     return meanings_of(found.vectors, sample[found.ids].to_numpy())
 
@@ -58,13 +58,29 @@ def updated_meanings(
     """From those of the clusters `before` to those `after`, which has the same images."""
     if not meanings:
         return {}
-    differs = before.to_numpy() != after.to_numpy()
-    sizes = after[after >= 0].value_counts()
-    changes = pd.concat([before[differs], after[differs]]).value_counts()
-    is_same = changes.reindex(sizes.index, fill_value=0) < NOTICEABLE * sizes
-    kept = {cluster: meanings[cluster] for cluster in sizes.index[is_same] if cluster in meanings}
-    stale = sizes.index.difference(list(kept))
-    return kept | (measure_meanings(encoder, after[after.isin(stale)]) if len(stale) else {})
+    old, new = before.to_numpy(), after.to_numpy()
+    kept = _inherited(meanings, old, new)
+    stale = np.setdiff1d(after.unique(), [-1, *kept])
+    return kept | (measure_meanings(encoder, after[np.isin(new, stale)]) if len(stale) else {})
+
+
+def _inherited(meanings: Meanings, old: np.ndarray, new: np.ndarray) -> Meanings:
+    """For each new cluster that is much the same as one old one, or as several together."""
+    old_sizes, new_sizes = (np.bincount(clusters[clusters >= 0]) for clusters in (old, new))
+    stays = (old >= 0) & (new >= 0)
+    pairs, counts = np.unique(old[stays] * len(new_sizes) + new[stays], return_counts=True)
+    parents: dict[int, dict[int, int]] = {}  # With how many images each has handed down.
+    for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True):
+        parent, heir = divmod(pair, len(new_sizes))
+        if parent in meanings and 2 * count > old_sizes[parent]:
+            parents.setdefault(heir, {})[parent] = count
+    inherited = {}
+    for heir, handed in parents.items():
+        sizes = old_sizes[list(handed)]
+        if sizes.sum() + new_sizes[heir] - 2 * sum(handed.values()) < NOTICEABLE * new_sizes[heir]:
+            means = np.stack([meanings[parent] for parent in handed])
+            inherited[heir] = (sizes / sizes.sum() @ means).astype(np.float16)
+    return inherited
 
 
 def save_meanings(folder: Path, meanings: Meanings) -> None:

@@ -47,14 +47,14 @@ def completed(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def as_found(members: pd.DataFrame, clusters: pd.Series, confidences: pd.Series) -> pd.DataFrame:
-    """In these clusters, with nothing laid over them."""
-    clusters = clusters.where(members["reason"].isna(), -1)
-    confidences = confidences.where(clusters >= 0, 0.0)
+    """In these clusters, with nothing laid over them. All three have the same rows."""
+    found = np.where(members["reason"].isna().to_numpy(), clusters.to_numpy(), -1)
+    confidence = np.where(found >= 0, confidences.to_numpy(), 0.0)
     return members.assign(
-        cluster=clusters,
-        confidence=confidences,
-        found=clusters,
-        found_confidence=confidences,
+        cluster=found,
+        confidence=confidence,
+        found=found,
+        found_confidence=confidence,
         is_decided=False,
         is_excluded=False,
     )

@@ -6,6 +6,7 @@ any one. docs/words.md says how often the names are right.
 
 import threading
 from collections.abc import Hashable
+from functools import cache
 
 import numpy as np
 from cachetools import LRUCache, cached
@@ -52,7 +53,7 @@ def suggest_names(meanings: Meanings, own: Vocabulary | None = None) -> dict[int
     merits = fits - CONTRAST * elsewhere
     if not own:
         merits -= np.linspace(0, RARITY_COST, len(vocabulary.words), dtype=np.float32)
-        merits[:, [" " in word for word in vocabulary.words]] -= PHRASE_COST
+        merits -= _phrase_costs()
     rows, words = _shortlist(merits)
     fit = fits[rows, words]
     is_apt = fit > _standing_bar(means)[rows] if own else _are_credible(means, fits, rows, words)
@@ -84,13 +85,23 @@ def _are_credible(
     words, but a phrase that says no more than that fits them better.
     """
     vectors = built_in_vocabulary().vectors
-    center, rivals = vectors.mean(axis=0), _largest(fits, RIVALS)[rows]
+    center, rivals = _center(), _largest(fits, RIVALS)[rows]
     kinship = np.einsum("pd,prd->pr", unit(vectors[words] - center), unit(vectors[rivals] - center))
     accord = kinship.mean(axis=1, where=rivals != words[:, None])
     # SigLIP knows a field or does not, so the other clusters count for half.
     accord = (accord + np.median(accord)) / 2
     nondescript = (means @ nondescript_words().vectors.T).max(axis=1)
     return (accord >= LEAST_ACCORD) & (fits[rows, words] > nondescript[rows])
+
+
+@cache
+def _phrase_costs() -> np.ndarray:
+    return np.float32([PHRASE_COST * (" " in word) for word in built_in_vocabulary().words])
+
+
+@cache
+def _center() -> np.ndarray:
+    return built_in_vocabulary().vectors.mean(axis=0)
 
 
 def _standing_bar(means: np.ndarray) -> np.ndarray:

@@ -21,22 +21,26 @@ def ask(
     """Fewer than `n` if nobody need answer so many."""
     if not 1 <= n <= MOST_QUESTIONS:
         raise InputError(f"Cannot ask {n} questions. Give -n from 1 to {MOST_QUESTIONS:,}.")
-    members = answers.members[answers.members["reason"].isna().to_numpy()]
-    is_open = ~members["is_decided"].to_numpy() & ~mask_of(members.index, skip)
-    if random:
-        ids = draw(answers, members.index[is_open], n)
-    else:
-        # An image that is picked for being hard would spoil a fair sample that it is in.
-        is_last = members["near_copy_of"].notna() | mask_of(
-            members.index, drawn(answers.collection)
-        )
-        first = _most_helpful(answers, is_open & ~is_last.to_numpy(), n)
-        ids = members.index[np.r_[first, np.flatnonzero(is_open & is_last)][:n]]
+    ids = images_to_ask(answers, n, random=random, skip=skip)
     files = answers.images[answers.images["image_id"].isin(ids)].drop_duplicates("image_id")
     table = files.set_index("image_id").loc[ids].rename_axis("image_id").reset_index()
-    guesses = members["cluster"][ids].map(answers.names).to_numpy()
+    guesses = answers.members["cluster"][ids].map(answers.names).to_numpy()
     asked = table[["path", "image_id"]].assign(guess=guesses, answer=None).astype("str")
     return asked.join(table.filter(PLACE_COLUMNS))
+
+
+def images_to_ask(answers: Answers, n: int, *, random: bool, skip: Iterable[str]) -> pd.Index:
+    members = answers.members
+    readable = np.flatnonzero(members["reason"].isna().to_numpy())
+    is_open = ~(members["is_decided"].to_numpy() | mask_of(members.index, skip))[readable]
+    if random:
+        return draw(answers, members.index[readable[is_open]], n)
+    # An image that is picked for being hard would spoil a fair sample that it is in.
+    is_drawn = mask_of(members.index, drawn(answers.collection))
+    is_last = (members["near_copy_of"].notna().to_numpy() | is_drawn)[readable]
+    first = _most_helpful(answers, is_open & ~is_last, n)
+    rows = np.r_[first, np.flatnonzero(is_open & is_last)][:n]
+    return members.index[readable[rows]]
 
 
 def _most_helpful(answers: Answers, is_open: np.ndarray, count: int) -> np.ndarray:

@@ -69,6 +69,12 @@ class Catalog:
         return {kind: (self.table["problem"] == kind).to_numpy() for kind in PROBLEMS}
 
     @cached_property
+    def separations(self) -> dict[int, float]:
+        """By cluster, as published. Format 1 has none."""
+        clusters = self._answers.output.table("clusters").set_index("cluster")
+        return clusters["separation"].to_dict() if "separation" in clusters else {}
+
+    @cached_property
     def can_audit(self) -> bool:
         images = self._answers.images
         some = images.iloc[spread_sample(len(images), ENOUGH_TO_SEE_SPLITS)]
@@ -86,7 +92,8 @@ class Catalog:
         return novelty.is_new[self.member], novelty.was_unknown[self.member]
 
     def row_of(self, image_id: str) -> int | None:
-        return next(iter(self.rows_of([image_id]).tolist()), None)
+        row = self.first_file[self._ids.get_loc(image_id)] if image_id in self._ids else -1
+        return int(row) if row >= 0 else None
 
     def rows_of(self, ids: list[str]) -> np.ndarray:
         """The first file of each of `ids` that is a readable image, in their order."""

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 from filelock import FileLock
 
-from covey.ops.curation.answers import Answers
+from covey.ops.curation.answers import Answers, current_answers
 from covey.ops.errors import InputError
 from covey.ops.images.previews import SIDE as PICTURE_SIDE
 from covey.ops.report import sample
@@ -56,7 +56,7 @@ def write_report(answers: Answers, path: Path, previews_in: Path | None = None) 
 
 def refresh_report(collection: Collection) -> None:
     with report_lock(collection), replacing(collection.report_path) as partial:
-        write_report(Answers(collection), partial)
+        write_report(current_answers(collection), partial)
 
 
 def drop_report(collection: Collection) -> None:

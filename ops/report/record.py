@@ -47,9 +47,9 @@ def _evaluation(answers: Answers) -> Output:
     return answers.collection.output(answers.version, stage)
 
 
-def separations(answers: Answers) -> dict[int, float]:
-    """By cluster, but for those merged or split since they were measured. Format 1 has none."""
-    measured = dict(answers.output.table("clusters").set_index("cluster").get("separation", {}))
+def separations(answers: Answers, published: dict[int, float]) -> dict[int, float]:
+    """By cluster, but for those merged or split since they were measured."""
+    measured = dict(published)
     log, seen = answers.log, answers.model_version.corrections
     in_force = log.in_force()
     since = [entry for position, entry in in_force.items() if position >= seen]

@@ -59,8 +59,8 @@ def _question(views: Views, asking: Asking) -> File | None:
     for row in views.catalog.rows_of(list({asking.image} - {*asking.skip})).tolist():
         if not views.answers.members.loc[asking.image, "is_decided"]:
             return File(row)
-    asked = questions.ask(views.answers, 1, random=asking.sample, skip=asking.skip)
-    return next(map(File, views.catalog.rows_of(asked["image_id"].tolist()).tolist()), None)
+    asked = questions.images_to_ask(views.answers, 1, random=asking.sample, skip=asking.skip)
+    return next(map(File, views.catalog.rows_of(asked.tolist()).tolist()), None)
 
 
 def _last_answered(answers: Answers) -> str | None:

@@ -41,7 +41,8 @@ class Views:
 
     def overview(self) -> Json:
         answers, version = self.answers, self.answers.version
-        separations, in_force = record.separations(answers), answers.log.in_force()
+        separations = record.separations(answers, self.catalog.separations)
+        in_force = answers.log.in_force()
         return {
             "name": answers.collection.name,
             "state": state_of(version, len(answers.log)),

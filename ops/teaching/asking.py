@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from covey.ops.teaching.linear import Sample, likeness
+from covey.ops.teaching.linear import Sample, directions_of, likeness
 
 FIRST_FOR_EACH_CLASS = 2  # Until then a margin says little, and typical images teach more.
 MOST_TYPICAL = 300  # Each takes a pass over all pairs of the sample. The rest are taken in order.
@@ -42,7 +42,7 @@ def most_helpful(
     if margins is not None and missing:
         rest = rest[np.argsort(margins[rest], kind="stable")]
         best = rest[: min(CANDIDATES_FOR_EACH * missing, MOST_CANDIDATES)]
-        order = _repeats_last(sample.features.of(vectors[best]))
+        order = _repeats_last(directions_of(sample.features.of(vectors[best])))
         rest[: len(best)] = best[order]
     return np.r_[chosen, rest[:missing]].astype(int)
 
@@ -57,16 +57,17 @@ class _Herd:
     def next(self, candidates: np.ndarray) -> int:
         sample, rows = self._sample, np.flatnonzero(candidates)
         if self._covered is None:
-            alike = likeness(sample.rows, sample.features.of(self._answered))
+            alike = likeness(sample.directions, directions_of(sample.features.of(self._answered)))
             self._covered = alike.max(axis=1, initial=0)
-        gains = np.maximum(sample.likeness[rows], self._covered).sum(axis=1)
+        covering = sample.likeness[rows]
+        gains = np.maximum(covering, self._covered, out=covering).sum(axis=1)
         best = int(rows[gains.argmax()])
         self._covered = np.maximum(self._covered, sample.likeness[best])
         return best
 
 
 def _repeats_last(rows: np.ndarray) -> np.ndarray:
-    """An order for features that are sorted best first."""
+    """An order for directions that are sorted best first."""
     are_alike, is_repeat = likeness(rows, rows) > TOO_ALIKE, np.zeros(len(rows), bool)
     for place in range(len(rows)):
         if not is_repeat[place]:

@@ -107,17 +107,24 @@ class Sample:
 
     @cached_property
     def likeness(self) -> np.ndarray:
-        return likeness(self.rows, self.rows)
+        return likeness(self.directions, self.directions)
+
+    @cached_property
+    def directions(self) -> np.ndarray:
+        return directions_of(self.rows)
 
     @cached_property
     def _ridge(self) -> Ridge:
         return Ridge(self.rows, SMOOTHING * len(self.rows))
 
 
-def likeness(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Of features: 1 for the same direction, and about 0.15 for unrelated ones."""
-    first, second = (some / np.linalg.norm(some, axis=1, keepdims=True) for some in (rows, others))
-    return np.exp(2 * (first @ second.T - 1))
+def directions_of(features: np.ndarray) -> np.ndarray:
+    return features / np.linalg.norm(features, axis=1, keepdims=True)
+
+
+def likeness(directions: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """1 for the same direction, and about 0.15 for unrelated ones."""
+    return np.exp(2 * (directions @ others.T - 1))
 
 
 def _lengths(vectors: np.ndarray) -> np.ndarray | float:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from covey.ops.curation import accuracy, edits, questions, upkeep
-from covey.ops.curation.answers import Answers
+from covey.ops.curation.answers import Answers, current_answers
 from covey.ops.curation.columns import with_columns
 from covey.ops.curation.log_entry import Correction
 from covey.ops.errors import Fault, InputError
@@ -40,7 +40,7 @@ class Curator:
 
     @property
     def assignments(self) -> pd.DataFrame:
-        answers = Answers(self.collection)
+        answers = current_answers(self.collection)
         return with_columns(answers.table, answers.images)
 
     def assign(
@@ -149,7 +149,7 @@ class Curator:
         if not isinstance(table, pd.DataFrame):
             file = Path(table).expanduser()
             table, folder = read_answers(file), file.parent
-        if not (given := answers_by_image(Answers(self.collection), table, folder)):
+        if not (given := answers_by_image(current_answers(self.collection), table, folder)):
             raise InputError("The table has no answer for a readable image. Fill some in.")
         return self._shown(edits.answer(self.collection, given))
 
@@ -208,7 +208,7 @@ class Curator:
 
     def _ids(self, paths: PathLike | Iterable[PathLike]) -> list[str]:
         listed = [paths] if isinstance(paths, str | os.PathLike) else paths
-        answers = Answers(self.collection)
+        answers = current_answers(self.collection)
         return [answers.row_of(os.fspath(path), readable=True)["image_id"] for path in listed]
 
     def _shown(self, correction: Correction) -> Correction:

@@ -11,7 +11,7 @@ from covey.ops.errors import InputError
 from covey.ops.images.boxes import Boxes
 from covey.ops.images.cutouts import are_cutouts
 from covey.ops.images.decode import Unreadable, decode
-from covey.ops.images.entries import Reader
+from covey.ops.images.entries import Reader, checked, read_file
 from covey.ops.report.catalog import Catalog
 from covey.ops.report.scene import scene
 from covey.ops.report.thumbnails import jpeg, tile
@@ -25,6 +25,7 @@ READ_AHEAD_BYTES = 64 * 2**20
 class Pictures:
     def __init__(self, answers: Answers, catalog: Catalog) -> None:
         self._answers, self._catalog = answers, catalog
+        self._files = answers.images["file"].to_numpy()
         self._expected: deque[str] = deque(maxlen=MOST_EXPECTED)
         self._read_ahead: dict[str, Reader] = {}
         self._lock = threading.Lock()
@@ -62,10 +63,13 @@ class Pictures:
         return None
 
     def _reader(self, image_id: str, row: int) -> Reader | None:
+        # Not through the source, whose sorting of one row takes longer than making its picture.
+        if isinstance(file := self._files[row], bytes):
+            return checked(image_id, lambda: read_file(file))
         with self._lock:
             images, source = self._answers.images, self._answers.source
         own = images.iloc[[row]]
-        if own.filter(["file", "url"]).notna().any(axis=None) and not are_cutouts(own).any():
+        if own.filter(["url"]).notna().any(axis=None) and not are_cutouts(own).any():
             return next(source.readers(own))[1]
         with self._lock:
             # Reading one image of a Parquet file passes over all before it, so take many.
