@@ -12,6 +12,14 @@ from playwright.sync_api import Browser, sync_playwright
 
 from covey.ops.store.addresses import LOOPBACK, address
 
+# Resolves once every picture on the screen has loaded, and that has been painted.
+PAINTED = """async () => {
+    const onScreen = [...document.querySelectorAll("main img")].filter(
+        (image) => image.getBoundingClientRect().top < innerHeight);
+    await Promise.all(onScreen.map((image) => image.decode()));
+    await new Promise(requestAnimationFrame);
+}"""
+
 
 @contextmanager
 def review_server() -> Iterator[str]:
