@@ -1,47 +1,80 @@
-"""The README's picture: the review page on `covey demo`'s digits, which scikit-learn ships.
+"""The README's picture: the review page after a default run on photos from GCompris.
 
 python -m benchmarks.picture [FILE]
 """
 
-import io
-import subprocess
+import hashlib
+import re
 import sys
-from pathlib import Path
+import tarfile
+import tempfile
+import urllib.request
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
 
-from PIL import Image
-
-from benchmarks.browser import chromium, review_server
+import covey
+from benchmarks.browser import PAINTED, chromium, review_server
 from covey.ops.store.collection import Collection
+from covey.ops.store.files import replacing
+from covey.ops.store.home import home
 
-PICTURE = Path(__file__).parent.parent / "docs" / "picture.png"
-WIDTH = 1400
-MAP_HEIGHT = 400
+PICTURE = Path(__file__).parent.parent / "docs" / "picture.jpg"
+URL = "https://gcompris.net/download/qt/src/gcompris-qt-3.1.tar.xz"
+SHA256 = "c00046a2331f88c823513e605437c1e499972b548f92b224a8b4ffe34df35052"
+ACTIVITIES = ("categorization", "erase", "explore_farm_animals", "explore_world_animals")
+FREE = re.compile(r"^License: (CC0-1\.0|Public Domain)$", re.IGNORECASE | re.MULTILINE)
+NAME = "photos"
+SCREEN = {"width": 1200, "height": 1400}
+
+
+def archive() -> Path:
+    path = home() / "datasets" / PurePosixPath(URL).name
+    if not path.exists():
+        with replacing(path) as partial:
+            urllib.request.urlretrieve(URL, partial)
+    if hashlib.sha256(path.read_bytes()).hexdigest() != SHA256:
+        raise SystemExit(f"{path} is not the release whose licenses were read. Delete it.")
+    return path
+
+
+def free_photos(activity: Path) -> Iterator[Path]:
+    """The README in each folder has a paragraph for each author, license and files."""
+    for readme in activity.rglob("README"):
+        for credit in re.split(r"\n\s*\n", readme.read_text(encoding="utf-8")):
+            if FREE.search(credit):
+                names = re.findall(r"\S+\.webp", credit.partition("Files:")[2])
+                yield from filter(Path.exists, (readme.with_name(name) for name in names))
+
+
+def gather(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as unpacked, tarfile.open(archive()) as release:
+        wanted = (one for one in release if {*ACTIVITIES} & {*PurePosixPath(one.name).parts})
+        release.extractall(unpacked, wanted)
+        for name in ACTIVITIES:
+            (activity,) = Path(unpacked).glob(f"*/src/activities/{name}")
+            for photo in free_photos(activity):
+                photo.copy(folder / f"{name}-{photo.name}")
 
 
 def main(target: Path) -> None:
-    if not Collection("demo").published:
-        subprocess.run([sys.executable, "-m", "covey", "demo"], check=True)
+    if not Collection(NAME).published:
+        gather(folder := home() / "datasets" / NAME)
+        covey.run(folder)
     with review_server() as server, chromium() as browser:
-        page = browser.new_page(viewport={"width": WIDTH, "height": 900})
-        page.goto(f"{server}/collections/demo/", wait_until="networkidle")
+        page = browser.new_page(viewport=SCREEN, device_scale_factor=1.25)
+        page.goto(f"{server}/collections/{NAME}/")
         cards = page.locator(".cards").bounding_box()
         assert cards
-        clip = {"x": 0, "y": 0, "width": WIDTH, "height": cards["y"] + cards["height"]}
-        shots = [page.screenshot(clip=clip)]
-        page.add_style_tag(content=f".map canvas {{ height: {MAP_HEIGHT}px }}")
-        page.get_by_role("link", name="Map").click()
-        area = page.locator(".map").bounding_box()
-        assert area
-        page.wait_for_timeout(3000)  # A canvas gives no sign that its pictures have all come.
-        clip = {"x": 0, "y": area["y"] - 14, "width": WIDTH, "height": area["height"] + 38}
-        shots.append(page.screenshot(clip=clip))
-    top, bottom = (Image.open(io.BytesIO(shot)) for shot in shots)
-    picture = Image.new("RGB", (WIDTH, top.height + bottom.height))
-    picture.paste(top)
-    picture.paste(bottom, (0, top.height))
-    target.parent.mkdir(parents=True, exist_ok=True)
-    picture.save(target, optimize=True)
-    print(f"Wrote {target} ({target.stat().st_size / 1000:.0f} KB)")
+        page.evaluate(PAINTED)
+        clip = {
+            "x": 0,
+            "y": 0,
+            "width": SCREEN["width"],
+            "height": cards["y"] + cards["height"] + 12,
+        }
+        page.screenshot(path=target, clip=clip, quality=88)
+    print(f"Wrote {target} ({target.stat().st_size / 1000:.0f} kB)")
 
 
 if __name__ == "__main__":
