@@ -1,5 +1,14 @@
-"""Whole processes, from 10,000 embeddings on disk to clusters, with no k given."""
+"""Whole processes, from vectors on disk to clusters, beside what users would run in their place.
 
+The vectors are drawn around real ones: see `benchmarks.generated`.
+The row for a million is in `benchmarks.scale`.
+
+auto    10,000 vectors with no k, against UMAP + HDBSCAN once its kernels are compiled
+wide    10,000 vectors of 4,096 values, against those of 384
+many    50,000 vectors with k = 1,000, against scikit-learn's k-means with 10 starts
+"""
+
+import argparse
 import os
 import subprocess
 import sys
@@ -10,36 +19,58 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.replay import write_vectors
-from benchmarks.sets import embedded
+from benchmarks.generated import Drawn, lookalikes, many_classes, seed_vectors, widened
 from benchmarks.tables import markdown
+from covey.ops.clustering.metrics import accuracy
 
-LOAD = "import numpy as np, pandas as pd; x = np.stack(pd.read_parquet('v.parquet')['embedding']); "
-PEER = ["-c", f"{LOAD}from benchmarks import peers; peers.umap_hdbscan(x, None)"]
-PROGRAMS = {
-    "UMAP + HDBSCAN, first run": PEER,  # It compiles its kernels, and caches them.
-    "UMAP + HDBSCAN": PEER,
-    "`covey.Clusterer`": ["-c", f"{LOAD}import covey; covey.Clusterer().fit(x)"],
-    "`covey run`, new home": ["-m", "covey", "run", "v.parquet", "--out", "out.parquet"],
-}
+ROWS = ("auto", "wide", "many")
+AUTO = "import covey; labels = covey.Clusterer().fit_predict(x)"
+WITH_K = "import covey; labels = covey.Clusterer(1000).fit_predict(x)"
+UMAP = "from benchmarks import peers; labels = peers.umap_hdbscan(x, None)"
+KMEANS = "from benchmarks import peers; labels = peers.kmeans(x, 1000, 0)"
+
+
+def measure(program: str, data: Drawn) -> tuple[float, float]:
+    """The seconds and the ACC of a process that turns `x` into `labels`."""
+    with tempfile.TemporaryDirectory() as folder:
+        given, found = Path(folder, "x.npy"), Path(folder, "labels.npy")
+        np.save(given, data[0])
+        code = f"import numpy, sys; x = numpy.load(sys.argv[1]); {program}; "
+        command = [sys.executable, "-c", f"{code}numpy.save(sys.argv[2], labels)", given, found]
+        started = time.perf_counter()
+        subprocess.run(command, check=True)
+        return time.perf_counter() - started, 100 * accuracy(data[1], np.load(found))
+
+
+def beside(own: tuple[float, float], peer: tuple[float, float]) -> dict[str, float]:
+    names = "seconds", "peer's seconds", "ratio", "ACC", "peer's ACC"
+    return dict(zip(names, (own[0], peer[0], own[0] / peer[0], own[1], peer[1]), strict=True))
 
 
 def main() -> None:
-    data, seconds = embedded("cifar10-test").look, {}
-    with tempfile.TemporaryDirectory() as folder:
-        write_vectors(Path(folder, "v.parquet"), data, np.arange(len(data.classes)))
-        environment = {**os.environ, "COVEY_HOME": f"{folder}/home", "PYTHONPATH": os.getcwd()}
-        environment["NUMBA_CACHE_DIR"] = f"{folder}/numba"
-        for name, arguments in PROGRAMS.items():
-            started = time.perf_counter()
-            command = [sys.executable, *arguments]
-            subprocess.run(
-                command, cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL
-            )
-            seconds[name] = time.perf_counter() - started
-    table = pd.DataFrame({"seconds": seconds})
-    table["share of the peer's"] = table["seconds"] / seconds["UMAP + HDBSCAN"]
-    print(markdown(table, 2))
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("rows", nargs="*", choices=ROWS)
+    chosen, real, rows = parser.parse_args().rows or ROWS, seed_vectors(), {}
+    os.environ["NUMBA_CACHE_DIR"] = str(Path(os.environ["COVEY_HOME"], "numba"))
+    vectors, classes = usual = next(lookalikes(real, 10_000))
+    if {"auto", "wide"} & set(chosen):
+        measure(AUTO, (vectors[:200], classes[:200]))  # Reads the libraries from disk.
+        own = measure(AUTO, usual)
+    if "auto" in chosen:
+        # UMAP compiles its kernels and caches them. It uses them all from 4,096 vectors on.
+        measure(UMAP, (vectors[:4200], classes[:4200]))
+        rows["10,000 with no k, against UMAP + HDBSCAN"] = beside(own, measure(UMAP, usual))
+    if "wide" in chosen:
+        wide = measure(AUTO, (widened(vectors, 4096), classes))
+        rows["10,000 of 4,096 values, against 384"] = beside(wide, own)
+    if "many" in chosen:
+        many = many_classes(real, 50_000, 1000)
+        rows["50,000 with k = 1,000, against k-means"] = beside(
+            measure(WITH_K, many), measure(KMEANS, many)
+        )
+    print(markdown(pd.DataFrame(rows).T, 2))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """`covey run` on 100,000 and then 1,000,000 vectors of 384 values: time, memory and recall.
 
-The vectors are drawn from a Gaussian for each class of `cifar10-test`, with the mean and covariance
-of its DINOv2 embeddings. At 10,000, a search of these opens as many lists as one of the real ones.
+The vectors are drawn around real ones: see `benchmarks.generated`. Other sizes may be given.
 """
 
 import argparse
@@ -9,35 +8,26 @@ import os
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from benchmarks.generated import lookalikes, seed_vectors
 from benchmarks.processes import timed_process
-from benchmarks.sets import embedded
 from benchmarks.tables import markdown
 from covey.ops.clustering.metrics import accuracy
 from covey.ops.encoders.vectors import list_column
 from covey.ops.store.collection import Collection
 
-ROWS_AT_ONCE = 20_000
-
 
 def write_lookalikes(path: Path, count: int) -> Path:
-    real, random = embedded("cifar10-test").look, np.random.default_rng(count)
-    classes = [real.vectors[real.classes == label] for label in range(real.n_classes)]
-    gaussians = [(vectors.mean(axis=0), np.cov(vectors.T)) for vectors in classes]
     schema = pa.schema({"path": pa.string(), "embedding": pa.list_(pa.float32(), 384)})
     with pq.ParquetWriter(path, schema, compression=None, use_dictionary=False) as writer:
-        for start in range(0, count, ROWS_AT_ONCE):
-            labels = random.integers(len(classes), size=min(ROWS_AT_ONCE, count - start))
-            vectors = np.empty((len(labels), 384), np.float32)
-            for label, gaussian in enumerate(gaussians):
-                rows = labels == label
-                vectors[rows] = random.multivariate_normal(*gaussian, rows.sum(), method="eigh")
+        start = 0
+        for vectors, labels in lookalikes(seed_vectors(), count):
             paths = [f"{label}/{row}.jpg" for row, label in enumerate(labels, start)]
             writer.write_table(pa.table([paths, list_column(vectors)], schema=schema))
+            start += len(labels)
     return path
 
 

@@ -3,9 +3,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from covey.ops.clustering import search, space
+from covey.ops.clustering import axes, search, space, structure
+from covey.ops.clustering.metrics import accuracy
 from covey.ops.clustering.neighborhood import Neighborhood
+from covey.ops.clustering.outlines import SHORTLIST, best_listed, outlined
 from covey.ops.clustering.pseudo_labels import choose_pseudo_labels
+from covey.ops.clustering.quick_means import quick_means
 from covey.ops.clustering.retraining import rejection
 from covey.ops.clustering.space import unit
 from tests.samples import groups
@@ -127,3 +130,78 @@ def test_the_gate_rejects_a_lost_cluster_and_a_worse_partition():
     assert rejection(neighborhood, classes, classes) == ""
     assert rejection(neighborhood, classes, np.minimum(classes, 1)) == "lost 1 of 3 clusters"
     assert "worse" in rejection(neighborhood, classes, muddled)
+
+
+def tapering(count, length, power):
+    random = np.random.default_rng(0)
+    points = random.standard_normal((count, length)) / np.arange(1, length + 1) ** power
+    return unit(points @ np.linalg.qr(random.standard_normal((length, length)))[0])
+
+
+@pytest.mark.parametrize(("power", "is_outlined"), [(0.5, True), (0, False)])
+def test_long_vectors_are_searched_by_outlines_only_where_those_find_the_neighbors(
+    as_if_large, power, is_outlined
+):
+    points, rows = tapering(2000, 256, power), np.arange(200)
+    true = search.exact_neighbors(points, rows, 10)[0]
+
+    found, similarities = search.nearest_neighbors(points, 10)
+
+    assert (outlined(points, rows, true, SHORTLIST)[0].shape[1] < 256) == is_outlined
+    assert search.recall(points, found) > 0.95
+    np.testing.assert_allclose(similarities, (points[found] * points[:, None]).sum(2), atol=1e-5)
+
+
+def test_a_shortlist_with_gaps_keeps_them_last():
+    points = np.eye(3, dtype=np.float32)
+
+    rows, _ = best_listed(points, np.array([2]), np.array([[-1, 0, 2]]), 3)
+
+    assert rows.tolist() == [[2, 0, -1]]
+
+
+def test_searching_each_pair_of_blocks_once_is_exact():
+    points = tapering(2 * search.BLOCK + 3, search.LONG, 0.5)
+
+    found, similarities = search.nearest_neighbors(points, 10)
+
+    true, true_similarities = search.exact_neighbors(points, slice(None), 10)
+    assert (found == true).mean() > 0.999
+    np.testing.assert_allclose(similarities, true_similarities, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(10, 300), (100, 300), (250, 300), (600, 300), (600, 100)])
+def test_main_axes_hold_as_much_as_any(shape, monkeypatch):
+    monkeypatch.setattr(axes, "WHOLE_UP_TO", 120)
+    points = tapering(*shape, 0.5)
+
+    found = axes.main_axes(points, 20)
+
+    most = np.square(np.linalg.svd(points, compute_uv=False)[:20]).sum()
+    assert np.square(points @ found).sum() > 0.995 * most
+    np.testing.assert_allclose(found.T @ found, np.eye(found.shape[1]), atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(2, 30), (29, 30), (30, 30), (31, 30), (200, 30)])
+def test_a_cloud_has_the_mean_and_covariance_of_its_points(shape):
+    points = tapering(*shape, 0.5)
+
+    cloud = structure._cloud(points, np.random.default_rng(0))
+
+    np.testing.assert_allclose(cloud.mean(axis=0), points.mean(axis=0), atol=1e-4)
+    np.testing.assert_allclose(np.cov(cloud.T), np.cov(points.T), atol=1e-4)
+
+
+def test_the_space_drops_vanished_directions_but_keeps_a_rare_group_apart():
+    vectors, classes = groups([500] * 4 + [5], dimensions=256)
+
+    neighborhood = Neighborhood.of(vectors)
+
+    assert neighborhood.points.shape[1] < 200
+    assert (classes[neighborhood.neighbors[classes == 4, :4]] == 4).all()
+
+
+def test_quick_means_gives_nearly_each_of_many_groups_its_own_center():
+    vectors, classes = groups([10] * 200, spread=0.3)
+
+    assert accuracy(classes, quick_means(unit(vectors), 200, seed=0)) > 0.95

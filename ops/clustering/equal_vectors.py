@@ -48,4 +48,4 @@ def distances(vectors: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.
     def between(pairs: slice) -> np.ndarray:
         return np.square(unit(vectors[first[pairs]]) - unit(vectors[second[pairs]])).sum(axis=1) / 2
 
-    return by_blocks(between, len(first))
+    return by_blocks(between, len(first), vectors.shape[1])

@@ -15,6 +15,7 @@ from covey.ops.clustering.layers import LinearHeads
 from covey.ops.clustering.levels import natural_partition, partition_into
 from covey.ops.clustering.neighborhood import SAMPLE, Neighborhood, sample_with_each
 from covey.ops.clustering.occupancy import with_every_cluster
+from covey.ops.clustering.quick_means import quick_means
 from covey.ops.clustering.scoring import SCORE_NOISE, partition_score
 from covey.ops.clustering.structure import has_structure
 from covey.ops.errors import InputError
@@ -149,7 +150,10 @@ def _choose(
 ) -> tuple[str, Head, np.ndarray]:
     """The best head that uses every cluster, unless training only spoiled the proposal."""
     least = partition_score(neighborhood, proposal) - SCORE_NOISE
-    for name in sorted(heads, key=lambda name: _selection_loss(neighborhood, heads[name])):
+    names = list(heads)
+    if len(names) > 1:
+        names.sort(key=lambda name: _selection_loss(neighborhood, heads[name]))
+    for name in names:
         labels = heads[name].predict(neighborhood.points)
         if _uses_all(heads[name], labels) and (
             settings.sizes == "equal" or partition_score(neighborhood, labels) >= least
@@ -190,7 +194,7 @@ def _scan_heads(
         # From random weights, most heads end with two groups in one cluster and one in two.
         main, starts = neighborhood.main_coordinates(n_clusters), {}
         for number in range(TEXTBOOK_HEADS):
-            start = kmeans(main, n_clusters, 1, settings.seed + 10 + number).labels_
+            start = quick_means(main, n_clusters, settings.seed + 10 + number)
             starts[f"textbook {number + 1}"] = Head.toward_centroids(points, start, n_clusters)
         priors = np.full((TEXTBOOK_HEADS, n_clusters), np.nan)
     layer, close = LinearHeads(list(starts.values())), neighborhood.close(n_clusters)

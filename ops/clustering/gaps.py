@@ -71,4 +71,6 @@ def _parts(neighborhood: Neighborhood, nodes: np.ndarray, groups: list[np.ndarra
         reach = members[:, own].mean() + REACH * members[:, own].std()
         joined.append((gaps <= reach) | (members.min(axis=0) < EMPTY_SHARE * gaps))
     part = connected_components(np.array(joined))[1]
+    if not part.any():
+        return np.zeros(len(nodes), int)
     return part[by_blocks(lambda rows: away(directions(nodes[rows])).argmin(axis=1), len(nodes))]

@@ -33,10 +33,14 @@ class InvertedLists:
         list_of = kmeans.assign(points)[1]
         return cls(points, kmeans.centroids, list_of, _grouped(list_of, count))
 
-    def lists_needed(self, queries: np.ndarray, true_neighbors: np.ndarray) -> int:
-        """How many lists a query must open. It depends on the data, so it is measured on some."""
+    def lists_needed(self, queries: np.ndarray, true: np.ndarray, is_listed: np.ndarray) -> int:
+        """How many lists a query must open. It depends on the data, so it is measured on some.
+
+        A `true` neighbor that is not listed would be missed even if all were opened.
+        """
         ranks = (-queries @ self.centers.T).argsort(axis=1).argsort(axis=1)
-        needed = np.take_along_axis(ranks, self.list_of[true_neighbors], axis=1)
+        needed = np.take_along_axis(ranks, self.list_of[true], axis=1)
+        needed[~is_listed] = len(self.centers) - 1
         affordable = MOST_COMPARED * len(self.centers) / len(self.points)
         return math.ceil(min(np.quantile(needed, WANTED_RECALL) + 1, affordable))
 

@@ -5,7 +5,7 @@ import numpy as np
 from covey.ops.clustering.cost import PRICE_WITH_K, merged_down, merges, reassigned
 from covey.ops.clustering.gaps import SMALLEST_GROUP, cut_at_gaps
 from covey.ops.clustering.head import Head, membership
-from covey.ops.clustering.linkage import best_count, linked_partition, silhouette
+from covey.ops.clustering.linkage import best_count, linked_partition, silhouette, silhouettes
 from covey.ops.clustering.neighborhood import Neighborhood, sample_with_each
 from covey.ops.clustering.proposals import TRIALS, pieces, propose
 from covey.ops.clustering.scoring import level_price, level_score
@@ -120,7 +120,8 @@ def coarser_level(neighborhood: Neighborhood, labels: np.ndarray) -> np.ndarray:
     points, some = neighborhood.centered[rows], labels[rows]  # Stretching evens out the gaps.
     tree = {step.max() + 1: step for step in merges(points, some, 0)}
     most = max(2, len(tree) // 2)
-    return tree[best_count(lambda count: silhouette(points, tree[count][some], 1), most)][labels]
+    judge = silhouettes(points, some, 1)
+    return tree[best_count(lambda count: judge(tree[count]), most)][labels]
 
 
 def finer_level(neighborhood: Neighborhood, labels: np.ndarray, seed: int) -> np.ndarray:

@@ -29,9 +29,10 @@ def linked_partition(points: np.ndarray, nearest: np.ndarray, least: int) -> np.
     tree = linkage(squareform(1 - means @ means.T, checks=False).clip(0), "average")
 
     def level(count: int) -> np.ndarray:
-        return fcluster(tree, count, "maxclust")[pieces] - 1
+        return fcluster(tree, count, "maxclust") - 1
 
-    labels = level(best_count(lambda count: silhouette(points, level(count), least), len(means)))
+    judge = silhouettes(points, pieces, least)
+    labels = level(best_count(lambda count: judge(level(count)), len(means)))[pieces]
     # Linkage never takes a merge back, so some points are nearer to another cluster by now.
     nearest_cluster = _distances(points, labels, np.arange(len(points)), least).argmin(axis=1)
     return np.unique(nearest_cluster, return_inverse=True)[1]
@@ -43,24 +44,34 @@ def silhouette(points: np.ndarray, labels: np.ndarray, least: int) -> float:
     It compares pairs of points. Centers would flatter small clusters, since the mean of a few
     points in many dimensions is far from every other mean.
     """
-    counts = np.bincount(labels) >= least
-    if counts.sum() < 2:
-        return 0.0
-    judges = spread_sample(len(points), JUDGES)
-    is_counted = counts[labels[judges]]
-    counted = judges[is_counted]
-    inside, outside = own_and_next(points, labels, counted, least)
-    return float(np.sum((outside - inside) / np.maximum(outside, inside).clip(1e-6)) / len(judges))
+    return silhouettes(points, labels, least)(np.arange(labels.max() + 1))
+
+
+def silhouettes(
+    points: np.ndarray, pieces: np.ndarray, least: int
+) -> Callable[[np.ndarray], float]:
+    """The silhouette for any cluster of each piece. The points are read only once."""
+    judges, piece_sizes = spread_sample(len(points), JUDGES), np.bincount(pieces)
+    sums = (membership(pieces) @ points) @ points[judges].T
+
+    def of(cluster: np.ndarray) -> float:
+        sizes, own = np.bincount(cluster, piece_sizes), cluster[pieces[judges]]
+        if (sizes >= least).sum() < 2:
+            return 0.0
+        distances = _mean_distances((membership(cluster) @ sums).T, sizes, own, least)
+        inside, outside = (part[sizes[own] >= least] for part in _own_and_next(distances, own))
+        return float(
+            np.sum((outside - inside) / np.maximum(outside, inside).clip(1e-6)) / len(judges)
+        )
+
+    return of
 
 
 def own_and_next(
     points: np.ndarray, labels: np.ndarray, rows: np.ndarray, least: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean distance from each of `rows` to the rest of its cluster, and to the next cluster."""
-    distances, own = _distances(points, labels, rows, least), labels[rows, None]
-    inside = np.take_along_axis(distances, own, axis=1)[:, 0]
-    np.put_along_axis(distances, own, np.inf, axis=1)
-    return inside, distances.min(axis=1)
+    return _own_and_next(_distances(points, labels, rows, least), labels[rows])
 
 
 def best_count(score: Callable[[int], float], most: int) -> int:
@@ -76,11 +87,23 @@ def best_count(score: Callable[[int], float], most: int) -> int:
 
 def _distances(points: np.ndarray, labels: np.ndarray, rows: np.ndarray, least: int) -> np.ndarray:
     """From each of `rows` to each cluster, the mean cosine distance to the other members."""
-    sizes, own = np.bincount(labels), labels[rows]
-    distances = 1 - points[rows] @ _means(points, labels).T
-    distances[np.arange(len(rows)), own] *= sizes[own] / np.maximum(sizes[own] - 1, 1)
+    sums = points[rows] @ (membership(labels) @ points).T
+    return _mean_distances(sums, np.bincount(labels), labels[rows], least)
+
+
+def _mean_distances(sums: np.ndarray, sizes: np.ndarray, own: np.ndarray, least: int) -> np.ndarray:
+    """The same, from each row's summed cosines to each cluster."""
+    distances = 1 - sums / sizes.astype(np.float32)
+    distances[np.arange(len(own)), own] *= sizes[own] / np.maximum(sizes[own] - 1, 1)
     distances[:, sizes < least] = np.inf
     return distances
+
+
+def _own_and_next(distances: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    places = np.arange(len(own)), own
+    inside = distances[places]
+    distances[places] = np.inf
+    return inside, distances.min(axis=1)
 
 
 def _means(points: np.ndarray, labels: np.ndarray) -> np.ndarray:

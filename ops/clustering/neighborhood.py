@@ -8,7 +8,7 @@ import pandas as pd
 
 from covey.ops.clustering.equal_vectors import originals_by_vectors
 from covey.ops.clustering.search import exact_neighbors, nearest_neighbors
-from covey.ops.clustering.space import Centered, Space, unit
+from covey.ops.clustering.space import LEAST_DIMENSIONS, Centered, Space, unit
 from covey.ops.sampling import spread_sample
 
 CLOSE_NEIGHBORS = 10
@@ -90,7 +90,7 @@ class Neighborhood:
         """The coordinates that matter for so many clusters. A fitted space puts them last."""
         if not self.is_stretched:
             return self.points
-        return unit(self.points[:, -max(64, 2 * n_clusters) :])
+        return unit(self.points[:, -max(LEAST_DIMENSIONS, 2 * n_clusters) :])
 
     def close(self, n_clusters: int, *, plain: bool = False) -> np.ndarray:
         """As many neighbors as clusters of the mean size could hold with room to spare."""

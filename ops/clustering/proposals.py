@@ -5,6 +5,7 @@ import numpy as np
 from covey.ops.clustering.cost import PRICE_WITH_K, merged_down, reassigned
 from covey.ops.clustering.neighborhood import SAMPLE, Neighborhood, spread_sample
 from covey.ops.clustering.occupancy import with_every_cluster
+from covey.ops.clustering.quick_means import quick_means
 from covey.ops.clustering.scoring import partition_score
 from covey.ops.clustering.space import by_blocks, unit
 from covey.ops.methods.kmeans import kmeans
@@ -47,4 +48,4 @@ def pieces(neighborhood: Neighborhood, n_clusters: int, seed: int) -> np.ndarray
 
 
 def _every_mean(points: np.ndarray, count: int, seed: int) -> np.ndarray:
-    return with_every_cluster(points, kmeans(points, count, 1, seed % 2**32).labels_, count)
+    return with_every_cluster(points, quick_means(points, count, seed), count)

@@ -1,5 +1,7 @@
 """Nearest neighbors by inner product, with FAISS: exact when few, approximate when many."""
 
+from itertools import combinations_with_replacement
+
 import faiss
 import numpy as np
 from scipy.sparse import coo_array
@@ -8,12 +10,20 @@ from threadpoolctl import threadpool_limits
 
 from covey.ops.clustering.gpu_search import MOST_NEIGHBORS, search_on_gpu, uses_gpu
 from covey.ops.clustering.inverted_lists import InvertedLists
+from covey.ops.clustering.outlines import SHORTLIST, best_listed, outlined
 from covey.ops.parallel import in_threads
 
 EXACT_UP_TO = 20_000
 EXACT_UP_TO_ON_GPU = 2_000_000
 TRIAL_QUERIES = 1000
+JUDGED_NEIGHBORS = 10  # Any more are spares, to stand in for copies.
 QUERIES_AT_ONCE = 16_384
+BLOCK = 500
+LONG = 192  # With fewer values, a product is cheaper than turning it over.
+
+# FAISS uses no matrix product until the queries hold this many values. With its own 128,000, a
+# thousand short queries took eleven times as long.
+faiss.cvar.distance_compute_blas_threshold = 4096
 
 
 def is_exact(count: int) -> bool:
@@ -33,9 +43,12 @@ def search(points: np.ndarray, queries: np.ndarray, count: int) -> tuple[np.ndar
 
 def nearest_neighbors(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Up to `count` other rows for each row, best first, and their inner products."""
-    if is_exact(len(points)):
-        return exact_neighbors(points, slice(None), count)
-    return _approximate(np.ascontiguousarray(points, np.float32), count)
+    points = np.ascontiguousarray(points, np.float32)
+    if not is_exact(len(points)):
+        return _approximate(points, count)
+    if len(points) > BLOCK and points.shape[1] >= LONG and not uses_gpu():
+        return _by_halves(points, min(count, len(points) - 1))
+    return exact_neighbors(points, slice(None), count)
 
 
 def exact_neighbors(
@@ -73,15 +86,41 @@ def _trial_rows(count: int, seed: int) -> np.ndarray:
     return np.random.default_rng(seed).choice(count, min(count, TRIAL_QUERIES), replace=False)
 
 
+def _by_halves(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Exact. Each product of two blocks serves both, which FAISS would work out twice."""
+    best, rows = faiss.ResultHeap(len(points), count + 1, keep_max=True), np.arange(len(points))
+    blocks = [slice(start, start + BLOCK) for start in range(0, len(points), BLOCK)]
+
+    def product(pair: tuple[slice, slice]) -> tuple[slice, slice, np.ndarray]:
+        return *pair, points[pair[0]] @ points[pair[1]].T
+
+    with threadpool_limits(1):
+        for first, second, scores in in_threads(product, combinations_with_replacement(blocks, 2)):
+            best.add_result_subset(rows[first], scores, rows[second])
+            if first != second:
+                best.add_result_subset(rows[second], scores.T, rows[first])
+        best.finalize()
+    return _without(rows, best.I, best.D)
+
+
 def _approximate(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    index, trial = InvertedLists.of(points), _trial_rows(len(points), seed=0)
-    lists = index.lists_needed(points[trial], exact_neighbors(points, trial, count)[0])
+    trial = _trial_rows(len(points), seed=0)
+    true = exact_neighbors(points, trial, min(count, JUDGED_NEIGHBORS))[0]
+    shortlist = max(SHORTLIST, count + 1)
+    outlines, is_listed = outlined(points, trial, true, shortlist)
+    index = InvertedLists.of(outlines)
+    lists = index.lists_needed(outlines[trial], true, is_listed)
     rows = np.empty((len(points), count), np.int32)
     similarities = np.empty(rows.shape, np.float32)
 
     def fill(own: np.ndarray) -> None:
         faiss.omp_set_num_threads(1)  # It holds for this thread only.
-        rows[own], similarities[own] = _without(own, *index.search(points[own], count + 1, lists))
+        if outlines is points:
+            found = index.search(points[own], count + 1, lists)
+        else:
+            listed = index.search(outlines[own], shortlist, lists)[0]
+            found = best_listed(points, own, listed, count + 1)
+        rows[own], similarities[own] = _without(own, *found)
 
     # Queries from the same lists open the same lists, which makes the products large.
     order = np.concatenate(index.members)

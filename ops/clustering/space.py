@@ -5,7 +5,9 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import scipy.linalg
+from scipy.sparse import csr_array
 
+from covey.ops.clustering.axes import main_axes
 from covey.ops.clustering.weighing import weighing
 from covey.ops.joined import LOOK, MEANING, is_joined
 from covey.ops.sampling import spread_sample
@@ -14,28 +16,38 @@ RIDGE = 0.5  # Of the mean variance between neighbors.
 CORRELATION_POWER = 2
 LEVELLING = 0.25  # At 0 the widest gap drowns all others. At 0.5 every direction counts alike.
 HEIGHT = 0.7  # Of the usual length of a stretched offset: see `lifted`.
-MOST_DIMENSIONS = 384  # Of the stretched space.
+MOST_DIMENSIONS, LEAST_DIMENSIONS = 384, 64  # Of the stretched space.
+NEGLIGIBLE = 0.01  # Of an image's squared length.
 IMAGES_WEIGHED = 2000
 FLAT_DIMENSIONS = 8
-ROWS_AT_ONCE = 16_384
+ROWS_AT_ONCE, LEAST_ROWS = 16_384, 256
+VALUES_AT_ONCE = 2**18
 MOST_FULL_VALUES = 2**27  # 512 MiB.
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
-    # In float64, where the squares of neither huge nor tiny float32 values are lost.
-    lengths = np.sqrt(np.einsum("...i,...i", vectors, vectors, dtype=np.float64))[..., None]
-    return np.divide(vectors, np.maximum(lengths, 1e-300), out=np.empty(vectors.shape, np.float32))
+    values = np.asarray(vectors, np.float32) if vectors.dtype == np.float16 else vectors
+    with np.errstate(over="ignore", under="ignore"):
+        squares = np.vecdot(values, values) if values.dtype == np.float32 else np.zeros(1)
+    if not ((squares > 1e-20) & (squares < 1e20)).all():
+        # In float64, which is slower, the squares of neither huge nor tiny values are lost.
+        squares = np.einsum("...i,...i", values, values, dtype=np.float64).clip(1e-300)
+    return np.divide(values, np.sqrt(squares)[..., None], out=np.empty(values.shape, np.float32))
 
 
-def by_blocks(work: Callable[[slice], np.ndarray], count: int) -> np.ndarray:
-    """`work` on `count` rows, a block at a time, so that its temporary arrays stay small."""
-    first = work(slice(ROWS_AT_ONCE))
-    if count <= ROWS_AT_ONCE:
+def by_blocks(work: Callable[[slice], np.ndarray], count: int, length: int = 1) -> np.ndarray:
+    """`work` on `count` rows, a block at a time, so that its temporary arrays stay small.
+
+    Given the `length` of a row, they stay in the processor's cache.
+    """
+    size = min(ROWS_AT_ONCE, max(VALUES_AT_ONCE // length, LEAST_ROWS))
+    first = work(slice(size))
+    if count <= size:
         return first
     whole = np.empty((count, *first.shape[1:]), first.dtype)
-    whole[:ROWS_AT_ONCE] = first
-    for start in range(ROWS_AT_ONCE, count, ROWS_AT_ONCE):
-        whole[start : start + ROWS_AT_ONCE] = work(slice(start, start + ROWS_AT_ONCE))
+    whole[:size] = first
+    for start in range(size, count, size):
+        whole[start : start + size] = work(slice(start, start + size))
     return whole
 
 
@@ -43,7 +55,7 @@ def halved_if_large(vectors: np.ndarray) -> np.ndarray:
     """Only their directions count, and half precision holds those to a cosine of 0.9999999."""
     if vectors.size <= MOST_FULL_VALUES or vectors.shape[1] <= FLAT_DIMENSIONS:
         return vectors
-    return by_blocks(lambda rows: unit(vectors[rows]).astype(np.float16), len(vectors))
+    return by_blocks(lambda rows: unit(vectors[rows]).astype(np.float16), *vectors.shape)
 
 
 @dataclass(frozen=True)
@@ -59,7 +71,7 @@ class Space:
         """Centered on `vectors`, and not yet stretched."""
         length = vectors.shape[1]
         if length > FLAT_DIMENSIONS:
-            blocks = np.split(vectors, range(ROWS_AT_ONCE, len(vectors), ROWS_AT_ONCE))
+            blocks = np.split(vectors, range(LEAST_ROWS, len(vectors), LEAST_ROWS))
             mean = np.sum([unit(block).sum(axis=0) / len(vectors) for block in blocks], axis=0)
             lift = np.empty(0, np.float32)
         else:
@@ -104,7 +116,7 @@ class Space:
 
     def points(self, vectors: np.ndarray) -> np.ndarray:
         """What heads see."""
-        return by_blocks(lambda rows: self.lifted(self.offsets(vectors[rows])), len(vectors))
+        return by_blocks(lambda rows: self.lifted(self.offsets(vectors[rows])), *vectors.shape)
 
     def fitted_to(self, offsets: np.ndarray, neighbors: np.ndarray) -> Space:
         """Discriminant analysis, with pairs of neighbors in place of classes.
@@ -114,25 +126,34 @@ class Space:
         """
         if len(self.lift):
             return self
-        centered, axes = unit(offsets), np.eye(offsets.shape[1])
-        if len(axes) > MOST_DIMENSIONS:
-            axes = np.linalg.eigh(centered.T @ centered)[1][:, -MOST_DIMENSIONS:]
+        centered, dimensions = unit(offsets), min(offsets.shape[1], MOST_DIMENSIONS)
+        if offsets.shape[1] > dimensions:
+            axes = main_axes(centered, dimensions)
             centered = centered @ axes
+        else:
+            axes = np.eye(dimensions, dtype=np.float32)
         centered = centered.astype(np.float64)  # For equal vectors, only rounding would differ.
-        around = sum(centered[column] for column in neighbors.T) / neighbors.shape[1]
+        starts = np.arange(0, neighbors.size + 1, neighbors.shape[1])
+        shares = np.full(neighbors.size, 1 / neighbors.shape[1])
+        around = csr_array((shares, neighbors.ravel(), starts), (len(centered),) * 2) @ centered
         degree = 1 + np.bincount(neighbors.ravel(), minlength=len(centered)) / neighbors.shape[1]
         shared = centered.T @ around
         shared += shared.T
         differing = (centered * degree[:, None]).T @ centered - shared
-        ridge = RIDGE * np.trace(differing) / len(differing) + 1e-6 * len(centered) / len(differing)
+        ridge = (RIDGE * np.trace(differing) + 1e-6 * len(centered)) / dimensions
         ratios, directions = scipy.linalg.eigh(shared, differing + ridge * np.eye(len(differing)))
         variances = 1 + np.maximum(ratios, 0)
         weights = (1 - 1 / variances) ** CORRELATION_POWER / variances**LEVELLING
         projection = axes @ directions * np.maximum(weights, 1e-3)
         projection /= np.abs(projection).max()
-        projection = projection.astype(np.float32, order="C")
-        length = np.linalg.norm(offsets @ projection) / np.sqrt(len(offsets)) or 1
-        return replace(self, projection=projection, height=np.float32([HEIGHT * length]))
+        projection = projection.astype(np.float32)
+        squares = np.square(offsets @ projection)
+        height = HEIGHT * np.sqrt(squares.sum(axis=1).mean(dtype=np.float64)) or HEIGHT
+        # Most directions have all but vanished. Those that no image needs would only cost time.
+        lost = squares.cumsum(axis=1)
+        is_needless = (lost <= NEGLIGIBLE * (lost[:, -1:] + height**2)).all(axis=0)
+        kept = max(int((~is_needless).sum()), LEAST_DIMENSIONS)
+        return replace(self, projection=projection[:, -kept:].copy(), height=np.float32([height]))
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {f"space.{name}": value for name, value in vars(self).items() if value is not None}
@@ -166,20 +187,27 @@ class Centered:
         return len(self.rows)
 
     def __getitem__(self, nodes: np.ndarray | slice) -> np.ndarray:
-        rows = self.rows[nodes]
-        return by_blocks(lambda block: self.space.centered(self.vectors[rows[block]]), len(rows))
+        return self._each(self.space.centered, nodes)
 
     def offsets(self, nodes: np.ndarray | slice) -> np.ndarray:
-        return self.space.offsets(self.vectors[self.rows[nodes]])
+        return self._each(self.space.offsets, nodes)
 
     def directions(self, nodes: np.ndarray | slice) -> np.ndarray:
         """Unit vectors that are not centered, which would blur a group that fills the middle."""
         if len(self.space.lift):
             return self[nodes]
-        return unit(self.space.weighed(unit(self.vectors[self.rows[nodes]])))
+        if self.space.weighing is None:
+            return self._each(unit, nodes)
+        return self._each(lambda vectors: unit(self.space.weighed(unit(vectors))), nodes)
 
     def among(self, nodes: np.ndarray) -> Centered:
         return Centered(self.space, self.vectors, self.rows[nodes])
 
     def stretched(self, space: Space) -> np.ndarray:
-        return by_blocks(lambda nodes: space.lifted(self.offsets(nodes)), len(self))
+        return self._each(lambda vectors: space.lifted(self.space.offsets(vectors)), slice(None))
+
+    def _each(
+        self, work: Callable[[np.ndarray], np.ndarray], nodes: np.ndarray | slice
+    ) -> np.ndarray:
+        rows, length = self.rows[nodes], self.vectors.shape[1]
+        return by_blocks(lambda block: work(self.vectors[rows[block]]), len(rows), length)

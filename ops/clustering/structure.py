@@ -1,13 +1,17 @@
 """Telling a collection that has groups from one that has none."""
 
-import numpy as np
+import math
 
+import numpy as np
+import scipy.linalg
+
+from covey.ops.clustering.axes import orthonormal
 from covey.ops.clustering.linkage import linked_partition, silhouette
 from covey.ops.clustering.neighborhood import Neighborhood, spread_sample
+from covey.ops.clustering.quick_means import quick_means
 from covey.ops.clustering.scoring import cluster_quality
 from covey.ops.clustering.search import nearest_neighbors
 from covey.ops.clustering.space import Centered, unit
-from covey.ops.methods.kmeans import kmeans
 
 TRIAL_SIZE = 2000
 # Groups are real if neighbors cross their borders at most this often, relative to noise.
@@ -32,7 +36,7 @@ def has_structure(neighborhood: Neighborhood, labels: np.ndarray, seed: int) -> 
     else:
         cloud = Centered.already(_cloud(sample.centered[:], random))
         noise = Neighborhood.around(neighborhood.space, cloud)
-    cut = np.unique(kmeans(noise.points, n_clusters, 1, seed).labels_, return_inverse=True)[1]
+    cut = np.unique(quick_means(noise.points, n_clusters, seed), return_inverse=True)[1]
     crossing, in_noise = 1 - cluster_quality(sample, labels)[1], 1 - cluster_quality(noise, cut)[1]
     return crossing <= CROSSING_RATIO * in_noise
 
@@ -59,7 +63,11 @@ def _cloud(points: np.ndarray, random: np.random.Generator) -> np.ndarray:
     dimensions looks like groups.
     """
     mean = points.mean(axis=0)
-    rank = min(len(points) - 1, points.shape[1])
-    _, lengths, axes = np.linalg.svd(points - mean, full_matrices=False)
-    draws = random.standard_normal((len(points), rank), np.float32)
-    return mean + np.linalg.qr(draws - draws.mean(axis=0))[0] * lengths[:rank] @ axes[:rank]
+    offsets = points - mean
+    # Either way, `root` has the scatter of `offsets` in fewer rows.
+    if len(points) > points.shape[1]:
+        root = scipy.linalg.qr(offsets, mode="r", check_finite=False)[0][: points.shape[1]]
+    else:
+        root = offsets[1:] - offsets[0] / (math.sqrt(len(points)) + 1)
+    draws = random.standard_normal((len(points), len(root)), np.float32)
+    return mean + orthonormal(draws - draws.mean(axis=0)) @ root

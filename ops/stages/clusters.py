@@ -48,7 +48,7 @@ def cluster_images(
     )
 
 
-@stage(Clusters, version=5)
+@stage(Clusters, version=6)
 def partition(
     work: Work,
     previous: Snapshot,

@@ -23,7 +23,7 @@ LISTS = ("neighbors", "plain_neighbors", "plain_similarities")
 _loaded: dict[tuple[str, str], tuple[Neighborhood, pd.Index]] = {}
 
 
-@stage(Neighbors, version=6)
+@stage(Neighbors, version=7)
 def mine_neighbors(work: Work, pictures: Pictures, embeddings: Embeddings) -> Facts:
     forget_neighborhood()
     embedded = embeddings.load()
