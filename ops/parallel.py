@@ -36,8 +36,6 @@ def in_threads[Item, Answer](
 def threads_for(rows: int, n_clusters: int) -> AbstractContextManager[object]:
     """One thread for small clustering work. Its thousands of tiny steps gain little from more,
     and each would wait for a thread that another program has pushed off its core."""
-    import sklearn  # noqa: F401  Only libraries that are loaded get the limit.
-
     return threadpool_limits(1 if rows * n_clusters <= SMALL_WORK else None)
 
 
