@@ -36,7 +36,7 @@ CHANGES: dict[str, dict[str, object]] = {
     "One trial": {"TRIALS": 1},
     "Without k, a price of 0.18": {"PRICE_WITHOUT_K": 0.18},
     "Without k, a price of 0.3": {"PRICE_WITHOUT_K": 0.3},
-    "Without k, one price for any spread": {"FULL_PRICE_DIMENSIONS": sys.maxsize},
+    "One price for any spread": {"FULL_PRICE_DIMENSIONS": sys.maxsize},
     "Without k, no linkage": {"_is_better": lambda *_: False},
     "No gaps": {"cut_at_gaps": lambda _, labels: labels},
 }

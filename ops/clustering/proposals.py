@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from covey.ops.clustering.cost import PRICE_WITH_K, merged_down, reassigned
+from covey.ops.clustering.cost import merged_down, reassigned
 from covey.ops.clustering.neighborhood import SAMPLE, Neighborhood, spread_sample
 from covey.ops.clustering.occupancy import with_every_cluster
 from covey.ops.clustering.quick_means import quick_means
-from covey.ops.clustering.scoring import partition_score
+from covey.ops.clustering.scoring import partition_price, partition_score
 from covey.ops.clustering.space import by_blocks, unit
 from covey.ops.methods.kmeans import kmeans
 from covey.ops.parallel import serial_blas
 
 TRIALS = 3
-MERGE_PRICES = (0, PRICE_WITH_K, None)
+MERGE_PRICES = (0, 1, None)  # Times the price of a partition.
 PIECE_SIZE = 8
 MOST_SPARE_PIECES = 150
 
@@ -32,11 +32,13 @@ def propose(neighborhood: Neighborhood, n_clusters: int, seed: int) -> np.ndarra
     if n_clusters in (1, len(neighborhood)):
         return np.arange(len(neighborhood)) % n_clusters
     points, found = neighborhood.main_coordinates(n_clusters), []
+    price = partition_price(neighborhood)
+    merge_prices = [times and times * price for times in MERGE_PRICES]
     for trial in range(TRIALS):
         found.append(_every_mean(points, n_clusters, TRIALS * seed + trial))
         small = pieces(neighborhood, n_clusters, TRIALS * seed + trial)
-        found += [merged_down(points, small, n_clusters, price) for price in MERGE_PRICES]
-    settled = (reassigned(points, labels, PRICE_WITH_K) for labels in found)
+        found += [merged_down(points, small, n_clusters, each) for each in merge_prices]
+    settled = (reassigned(points, labels, price) for labels in found)
     return max(settled, key=lambda labels: partition_score(neighborhood, labels))
 
 

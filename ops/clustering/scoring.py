@@ -12,7 +12,7 @@ FULL_PRICE_DIMENSIONS = 11
 
 def partition_score(neighborhood: Neighborhood, labels: np.ndarray) -> float:
     """Higher is better, among partitions into the same number of clusters."""
-    return 1 - cost(neighborhood.points, labels, PRICE_WITH_K)
+    return 1 - cost(neighborhood.points, labels, partition_price(neighborhood))
 
 
 def level_score(neighborhood: Neighborhood, labels: np.ndarray) -> float:
@@ -20,9 +20,17 @@ def level_score(neighborhood: Neighborhood, labels: np.ndarray) -> float:
     return 1 - cost(neighborhood.points, labels, level_price(neighborhood))
 
 
+def partition_price(neighborhood: Neighborhood) -> float:
+    return PRICE_WITH_K * _share_of_price(neighborhood)
+
+
 def level_price(neighborhood: Neighborhood) -> float:
-    """Among many classes each cut explains little, and the full price would lump them all."""
-    return PRICE_WITHOUT_K * min(1, FULL_PRICE_DIMENSIONS / neighborhood.spread_dimensions)
+    return PRICE_WITHOUT_K * _share_of_price(neighborhood)
+
+
+def _share_of_price(neighborhood: Neighborhood) -> float:
+    """Among many classes each cut explains little, and the full price would lump them."""
+    return min(1, FULL_PRICE_DIMENSIONS / neighborhood.spread_dimensions)
 
 
 def graph_score(
