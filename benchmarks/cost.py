@@ -5,7 +5,8 @@ The row for a million is in `benchmarks.scale`.
 
 auto    10,000 vectors with no k, against UMAP + HDBSCAN once its kernels are compiled
 wide    10,000 vectors of 4,096 values, against those of 384
-many    50,000 vectors with k = 1,000, against scikit-learn's k-means with 10 starts
+many    50,000 vectors with k = 1,000, against scikit-learn's k-means. Each of its starts takes
+        about a minute, so it makes only 2 unless you give `--starts 10`
 """
 
 import argparse
@@ -27,7 +28,7 @@ ROWS = ("auto", "wide", "many")
 AUTO = "import covey; labels = covey.Clusterer().fit_predict(x)"
 WITH_K = "import covey; labels = covey.Clusterer(1000).fit_predict(x)"
 UMAP = "from benchmarks import peers; labels = peers.umap_hdbscan(x, None)"
-KMEANS = "from benchmarks import peers; labels = peers.kmeans(x, 1000, 0)"
+KMEANS = "from benchmarks import peers; labels = peers.kmeans(x, 1000, 0, {})"
 
 
 def measure(program: str, data: Drawn) -> tuple[float, float]:
@@ -52,7 +53,9 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("rows", nargs="*", choices=ROWS)
-    chosen, real, rows = parser.parse_args().rows or ROWS, seed_vectors(), {}
+    parser.add_argument("--starts", type=int, default=2)
+    options = parser.parse_args()
+    chosen, real, rows = options.rows or ROWS, seed_vectors(), {}
     os.environ["NUMBA_CACHE_DIR"] = str(Path(os.environ["COVEY_HOME"], "numba"))
     vectors, classes = usual = next(lookalikes(real, 10_000))
     if {"auto", "wide"} & set(chosen):
@@ -67,8 +70,8 @@ def main() -> None:
         rows["10,000 of 4,096 values, against 384"] = beside(wide, own)
     if "many" in chosen:
         many = many_classes(real, 50_000, 1000)
-        rows["50,000 with k = 1,000, against k-means"] = beside(
-            measure(WITH_K, many), measure(KMEANS, many)
+        rows[f"50,000 with k = 1,000, against {options.starts} starts of k-means"] = beside(
+            measure(WITH_K, many), measure(KMEANS.format(options.starts), many)
         )
     print(markdown(pd.DataFrame(rows).T, 2))
 

@@ -7,11 +7,11 @@ import numpy as np
 DINOV2_SMALL, SIGLIP_2 = "facebook/dinov2-small", "google/siglip2-base-patch16-224"
 
 
-def kmeans(vectors: np.ndarray, n_clusters: int, seed: int) -> np.ndarray:
+def kmeans(vectors: np.ndarray, n_clusters: int, seed: int, starts: int = 10) -> np.ndarray:
     from sklearn.cluster import KMeans
     from sklearn.preprocessing import normalize
 
-    return KMeans(n_clusters, n_init=10, random_state=seed).fit_predict(normalize(vectors))
+    return KMeans(n_clusters, n_init=starts, random_state=seed).fit_predict(normalize(vectors))
 
 
 def umap_hdbscan(vectors: np.ndarray, seed: int | None) -> np.ndarray:
