@@ -7,6 +7,7 @@ from covey.ops.clustering import axes, search, space, structure
 from covey.ops.clustering.metrics import accuracy
 from covey.ops.clustering.neighborhood import Neighborhood
 from covey.ops.clustering.outlines import SHORTLIST, best_listed, outlined
+from covey.ops.clustering.proposals import propose
 from covey.ops.clustering.pseudo_labels import choose_pseudo_labels
 from covey.ops.clustering.quick_means import quick_means
 from covey.ops.clustering.retraining import rejection
@@ -205,3 +206,13 @@ def test_quick_means_gives_nearly_each_of_many_groups_its_own_center():
     vectors, classes = groups([10] * 200, spread=0.3)
 
     assert accuracy(classes, quick_means(unit(vectors), 200, seed=0)) > 0.95
+
+
+def test_close_classes_are_not_lumped_when_there_are_very_many():
+    random = np.random.default_rng(0)
+    centers = groups([30] * 10, spread=0.15)[0]
+    classes = np.arange(3000) % len(centers)
+    noise = 0.5 * centers[:30].std(axis=0) * random.standard_normal((len(classes), 64))
+    neighborhood = Neighborhood.of((centers[classes] + noise).astype(np.float32))
+
+    assert accuracy(classes, propose(neighborhood, 300, 0)[neighborhood.node_of]) > 0.85

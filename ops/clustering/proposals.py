@@ -32,7 +32,7 @@ def propose(neighborhood: Neighborhood, n_clusters: int, seed: int) -> np.ndarra
     if n_clusters in (1, len(neighborhood)):
         return np.arange(len(neighborhood)) % n_clusters
     points, found = neighborhood.main_coordinates(n_clusters), []
-    price = partition_price(neighborhood)
+    price = partition_price(neighborhood, n_clusters)
     merge_prices = [times and times * price for times in MERGE_PRICES]
     for trial in range(TRIALS):
         found.append(_every_mean(points, n_clusters, TRIALS * seed + trial))

@@ -8,11 +8,12 @@ from covey.ops.clustering.neighborhood import Neighborhood
 # Training draws borders better than centers do, yet lowers `partition_score` by up to this much.
 SCORE_NOISE = 0.02
 FULL_PRICE_DIMENSIONS = 11
+FULL_PRICE_CLUSTERS = 100
 
 
 def partition_score(neighborhood: Neighborhood, labels: np.ndarray) -> float:
     """Higher is better, among partitions into the same number of clusters."""
-    return 1 - cost(neighborhood.points, labels, partition_price(neighborhood))
+    return 1 - cost(neighborhood.points, labels, partition_price(neighborhood, labels.max() + 1))
 
 
 def level_score(neighborhood: Neighborhood, labels: np.ndarray) -> float:
@@ -20,8 +21,9 @@ def level_score(neighborhood: Neighborhood, labels: np.ndarray) -> float:
     return 1 - cost(neighborhood.points, labels, level_price(neighborhood))
 
 
-def partition_price(neighborhood: Neighborhood) -> float:
-    return PRICE_WITH_K * _share_of_price(neighborhood)
+def partition_price(neighborhood: Neighborhood, n_clusters: int) -> float:
+    """Among very many classes some are close, and a high price would join those for slivers."""
+    return PRICE_WITH_K * _share_of_price(neighborhood) * min(1, FULL_PRICE_CLUSTERS / n_clusters)
 
 
 def level_price(neighborhood: Neighborhood) -> float:
