@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from covey.ops.curation.answers import Answers
-from covey.ops.curation.audit import audit
 from covey.ops.curation.meanings import MEANINGS_FILE
 from covey.ops.curation.search import Index
 from covey.ops.images.problems import PROBLEMS
@@ -82,6 +81,8 @@ class Catalog:
 
     @cached_property
     def audit(self) -> pd.DataFrame:
+        from covey.ops.curation.audit import audit  # Every report would wait for its imports.
+
         return audit(self._answers)
 
     def novelty(self, looked: int) -> tuple[np.ndarray, np.ndarray]:
