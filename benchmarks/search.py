@@ -1,46 +1,30 @@
-"""How well and how fast search finds images.
+"""How well search finds images.
 
 python -m benchmarks.search precision CATALOG   against float32 SigLIP 2 at 224 px
-python -m benchmarks.search speed               a query in the page, in Chromium
 """
 
 import argparse
 import json
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
-import covey
-from benchmarks.browser import chromium, review_server
 from benchmarks.sets import embedded, set_file
 from benchmarks.tables import markdown
 from covey.ops.clustering.space import unit
 from covey.ops.encoders.siglip import SIGLIP, SIGLIP_REPOSITORY, SIGLIP_WEIGHTS
-from covey.ops.encoders.vectors import list_column
-from covey.ops.encoders.vocabulary import built_in_vocabulary
 from covey.ops.encoders.words import embed_phrases
 from covey.ops.images.crop import WHOLE_PICTURE
 from covey.ops.images.decode import decode
 from covey.ops.images.entries import distinct
 from covey.ops.images.sources import open_source
-from covey.ops.joined import LOOK, MEANING
-from covey.ops.store.collection import Collection
+from covey.ops.joined import MEANING
 from covey.ops.store.home import home
 
 SETS = ("aerial", "butterflies", "documents", "pacs", "playing_cards", "weather")
 FIRST_RESULTS = 20
 REFERENCE_SIDE = 224
-CLUSTERS = 50
-QUERIES = ("a dog on a beach", "red car", "a scanned letter", "fog", "two cups", "a map", "leaves")
-PAINTED = """async (query) => {
-    const title = () => document.querySelector("h1")?.textContent;
-    while (!title()?.includes(query)) await new Promise(setTimeout);
-    await new Promise(requestAnimationFrame);
-}"""
 
 
 def precision(catalog: Path, sets: list[str], first: int) -> None:
@@ -82,55 +66,11 @@ def _reference(name: str, first: int) -> np.ndarray:
     return np.load(path)
 
 
-def speed(count: int) -> None:
-    """From Enter until the results are painted. The source holds vectors, so none has a picture."""
-    name = _made_up_collection(count)
-    with review_server() as server, chromium() as browser:
-        page = browser.new_page(viewport={"width": 1400, "height": 900})
-        page.set_default_timeout(300_000)
-        page.goto(f"{server}/collections/{name}/")
-        box, seconds = page.get_by_label("Search the images"), []
-        for query in QUERIES:
-            box.fill(query)
-            started = time.perf_counter()
-            box.press("Enter")
-            page.evaluate(PAINTED, query)
-            seconds.append(time.perf_counter() - started)
-    first, *later = seconds
-    print(
-        f"{count:,} images: {first:.2f} s for the first query, which loads the vectors and the "
-        f"text encoder. Then a median of {np.median(later):.2f} s, and at most {max(later):.2f} s."
-    )
-
-
-def _made_up_collection(count: int) -> str:
-    """Its clusters mean words of the vocabulary, so that they have names."""
-    name, random = f"search-{count}", np.random.default_rng(0)
-    if not Collection(name).published:
-        classes = np.arange(count) % CLUSTERS
-        words = random.permutation(built_in_vocabulary().vectors)[:CLUSTERS]
-        centers = unit(random.standard_normal((CLUSTERS, LOOK.stop))), words
-        parts = [
-            unit(part[classes] + 0.03 * random.standard_normal((count, part.shape[1]), np.float32))
-            for part in centers
-        ]
-        source = home() / f"{name}.parquet"
-        paths = [f"{row}.jpg" for row in range(count)]
-        pq.write_table(
-            pa.table({"path": paths, "embedding": list_column(np.hstack(parts))}), source
-        )
-        covey.run(source, CLUSTERS, name=name, method="kmeans", retraining="none")
-    return name
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
-    (command := commands.add_parser("precision")).set_defaults(run=precision)
+    command = commands.add_parser("precision")
     command.add_argument("catalog", type=Path)
     command.add_argument("--sets", nargs="+", default=SETS)
     command.add_argument("--first", type=int, default=200, help="images of each set")
-    (command := commands.add_parser("speed")).set_defaults(run=speed)
-    command.add_argument("--count", type=int, default=100_000)
-    options = vars(parser.parse_args())
-    options.pop("run")(**options)
+    precision(**vars(parser.parse_args()))

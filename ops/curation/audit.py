@@ -6,6 +6,7 @@ import pandas as pd
 from covey.ops.clustering.label_doubt import doubt_labels
 from covey.ops.clustering.small_copies import small_copies
 from covey.ops.curation.answers import Answers
+from covey.ops.curation.members import are_among
 from covey.ops.errors import InputError
 from covey.ops.images.columns import PLACE_COLUMNS
 from covey.ops.images.splits import find_leaks, find_splits
@@ -15,7 +16,7 @@ from covey.ops.settings import MAX_CLUSTERS
 def audit(answers: Answers) -> pd.DataFrame:
     """A row for each readable file, most doubtful first. Corrections have no part in it."""
     name, images = answers.collection.name, answers.images
-    images = images[images["reason"].isna() & images["image_id"].isin(answers.readable_ids)]
+    images = images[images["reason"].isna() & are_among(images["image_id"], answers.readable_ids)]
     labels, classes = pd.factorize(images["label"], sort=True)
     if not len(classes) and find_splits(images).nunique() < 2:
         raise InputError(
@@ -29,7 +30,7 @@ def audit(answers: Answers) -> pd.DataFrame:
         )
     ids = images["image_id"]
     pictures = ids.map(answers.found["near_copy_of"].dropna()).astype("str")
-    pictures = pictures.where(pictures.isin(ids), ids)  # Its original may have gone since.
+    pictures = pictures.where(are_among(pictures, ids), ids)  # Its original may have gone since.
     rows, originals = pd.factorize(pictures, sort=True)
     embedded = answers.encoder.stored(originals)
     found = doubt_labels(embedded.vectors, rows, labels)

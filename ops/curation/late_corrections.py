@@ -3,6 +3,7 @@
 import pandas as pd
 
 from covey.ops.curation.answers import Answers
+from covey.ops.curation.members import are_among
 
 
 def clusters_to_keep(answers: Answers, candidate: pd.Series, seen: int) -> pd.Series:
@@ -15,7 +16,7 @@ def clusters_to_keep(answers: Answers, candidate: pd.Series, seen: int) -> pd.Se
     if not late:
         return candidate[:0]
     before = Answers(answers.collection, answers.version, seen).found["cluster"]
-    before = before[before.index.isin(candidate.index[candidate >= 0])]
+    before = before[are_among(before.index, candidate.index[candidate >= 0])]
     differs = before != candidate[before.index]
     kept_share = (~differs).groupby(before).mean()
     kept = set()

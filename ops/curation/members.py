@@ -8,6 +8,8 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from covey.ops.curation.corrections import rows_of
 from covey.ops.curation.decisions import Decisions
@@ -82,6 +84,12 @@ def overlaid(found: pd.DataFrame, decisions: Decisions, verdicts: Verdicts | Non
         is_decided=(is_decided | is_excluded) & is_readable,
         is_excluded=is_excluded & is_readable,
     )
+
+
+def are_among(texts: pd.Series | pd.Index, known: pd.Series | pd.Index) -> np.ndarray:
+    """As `texts.isin(known)`, for which pandas would convert each of `known` in Python."""
+    wanted, among = (pa.array(some.astype("str"), pa.large_string()) for some in (texts, known))
+    return pc.is_in(wanted, among).to_numpy(zero_copy_only=False)
 
 
 def mask_of(ids: pd.Index, some: Iterable[str]) -> np.ndarray:

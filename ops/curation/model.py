@@ -19,7 +19,7 @@ from covey.ops.clustering.neighborhood import CLOSE_NEIGHBORS, sample_with_each
 from covey.ops.clustering.search import nearest_neighbors, search
 from covey.ops.clustering.space import Centered, Space, unit
 from covey.ops.curation.answers import Answers, assignments_table
-from covey.ops.curation.members import members_table
+from covey.ops.curation.members import are_among, members_table
 from covey.ops.encoders.embedding import Encoder
 from covey.ops.encoders.vectors import Embedded
 from covey.ops.errors import InputError
@@ -112,8 +112,8 @@ class PublishedModel:
         images = source.scan() if images is None else images
         self.require_suitable(source, images)
         wanted = distinct(images)
-        known = self.members[self.members.index.isin(wanted["image_id"])]
-        new = wanted[~wanted["image_id"].isin(known.index)]
+        known = self.members[are_among(self.members.index, wanted["image_id"])]
+        new = wanted[~are_among(wanted["image_id"], known.index)]
         failures: dict[str, str] = {}
         placed = [known]
         if len(new):
@@ -130,8 +130,8 @@ class PublishedModel:
         """A members table for a scan, and how many were placed: those that are not `known`."""
         self.require_suitable(source, images)
         wanted = distinct(images)
-        kept = known[known.index.isin(wanted["image_id"])]
-        new = wanted[~wanted["image_id"].isin(kept.index)]
+        kept = known[are_among(known.index, wanted["image_id"])]
+        new = wanted[~are_among(wanted["image_id"], kept.index)]
         if new.empty:
             return kept, 0
         embedded, failures, _ = self.encoder.embed_new(source, new)

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from covey.ops.curation.answers import Answers
+from covey.ops.curation.members import are_among
 from covey.ops.store.collection import Collection
 from covey.ops.store.files import Damaged, read_json, write_json
 from covey.ops.store.versions import Version
@@ -40,10 +41,10 @@ class Novelty:
                 output = collection.output(collection.version(number), "assignments")
                 path = output.path / "members.parquet"
                 if number == seen:
-                    is_new = ids.isin(pd.read_parquet(path, columns=[]).index) == 0
+                    is_new = ~are_among(ids, pd.read_parquet(path, columns=[]).index)
                 if number > looked and output.facts["unknown"]:
                     unknown = pd.read_parquet(path, columns=[], filters=[("cluster", "<", 0)])
-                    was_unknown |= ids.isin(unknown.index)
+                    was_unknown |= are_among(ids, unknown.index)
         return cls(is_new, was_unknown)
 
 

@@ -100,7 +100,7 @@ class Pictures(Images):
         from covey.ops.images.entries import distinct
 
         files = distinct(self.table()).set_index("image_id", drop=False).rename_axis(None)
-        if not ids.isin(files.index).all():
+        if (files.index.get_indexer(ids) < 0).any():
             raise InputError("embeddings has images that have since gone. Materialize it too.")
         return files.loc[ids]
 

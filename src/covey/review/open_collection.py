@@ -83,7 +83,8 @@ class OpenCollection:
             if encoder.can_hold(ids):
                 with suppress(Fault):  # The split itself says that vectors are missing.
                     encoder.hold(ids)
-            importlib.import_module("covey.ops.clustering.levels")
+            for slow_to_import in ("covey.ops.clustering.levels", "sklearn.cluster"):
+                importlib.import_module(slow_to_import)
 
         if self._prepared_for is not views.catalog:
             self._prepared_for = views.catalog
