@@ -6,7 +6,7 @@ The row for a million is in `benchmarks.scale`.
 auto    10,000 vectors with no k, against UMAP + HDBSCAN once its kernels are compiled
 wide    10,000 vectors of 4,096 values, against those of 384
 many    50,000 vectors with k = 1,000, against scikit-learn's k-means. Each of its starts takes
-        about a minute, so it makes only 2 unless you give `--starts 10`
+        about a minute, so it makes only 3 unless you give `--starts 10`
 """
 
 import argparse
@@ -53,7 +53,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("rows", nargs="*", choices=ROWS)
-    parser.add_argument("--starts", type=int, default=2)
+    parser.add_argument("--starts", type=int, default=3)
     options = parser.parse_args()
     chosen, real, rows = options.rows or ROWS, seed_vectors(), {}
     os.environ["NUMBA_CACHE_DIR"] = str(Path(os.environ["COVEY_HOME"], "numba"))
