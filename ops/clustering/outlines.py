@@ -44,7 +44,7 @@ def best_listed(
     scores = np.empty(listed.shape, np.float32)
     asking, pointer = points[queries], faiss.swig_ptr
     # NumPy would copy every listed point first. A row of -1 scores minus infinity.
-    faiss.fvec_inner_products_by_idx(
+    faiss.fvec_inner_products_by_idx(  # type: ignore[attr-defined]
         *map(pointer, (scores, asking, points, listed)), points.shape[1], *listed.shape
     )
     best = np.argsort(-scores, axis=1, kind="stable")[:, :count]

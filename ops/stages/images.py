@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from covey.ops.curation.members import are_among
 from covey.ops.errors import InputError
 from covey.ops.images.arrivals import is_settled
 from covey.ops.images.entries import STAMPS, Source, distinct, require_images
@@ -66,7 +67,7 @@ def record_images(work: Work, images: pd.DataFrame, location: str, **reading: An
 
 def _without_unsettled(images: pd.DataFrame, published: pd.DataFrame) -> pd.DataFrame:
     """A file that is still being copied stays as it was published, which may be absent."""
-    is_known = images["image_id"].isin(published["image_id"])
+    is_known = are_among(images["image_id"], published["image_id"])
     ready = is_known | images["stamp"].map(is_settled).astype(bool)
     if ready.all():
         return images
