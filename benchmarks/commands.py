@@ -4,6 +4,7 @@ Commands are whole processes. Calls are made in this one, with the libraries alr
 The images' vectors are stored beforehand: `benchmarks.speed` times embedding.
 """
 
+import argparse
 import os
 import shutil
 import subprocess
@@ -112,6 +113,9 @@ def best_start(*arguments: str) -> float:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=("photos", "vectors"), default="")
+    only = parser.parse_args().only
     with tempfile.TemporaryDirectory() as name:
         folder, columns = Path(name), {}
         photos = unpack("imagewoof", folder / "new", slice(100))
@@ -128,9 +132,10 @@ def main() -> None:
         os.environ["COVEY_HOME"] = str(folder / "home")
         covey.run(photos, 2, name="warm-up")
         for title, (source, new) in cases.items():
-            (out := folder / title).mkdir()
-            columns[title] = commands(source, new, out)
-            columns[f"{title}, Python"] = calls(source, new, out)
+            if title.endswith(only):
+                (out := folder / title).mkdir()
+                columns[title] = commands(source, new, out)
+                columns[f"{title}, Python"] = calls(source, new, out)
     print(markdown(pd.DataFrame(columns), 1).replace("nan", ""))
     bare = best_start("-c", "pass")
     help_ = best_start(str(Path(sys.executable).with_name("covey")), "--help")

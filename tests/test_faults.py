@@ -122,9 +122,9 @@ def test_ctrl_c_closes_the_runs_and_keeps_the_vectors(home, encoder, tmp_path):
 
 @pytest.mark.parametrize("kilobytes", [1, 2000])
 def test_a_full_disk_stops_with_one_line_and_the_published_version_stays(home, tmp_path, kilobytes):
-    first = vector_table([50, 50], dimensions=1400)
+    first = vector_table([50, 50], dimensions=9000)
     before = covey.run(write_vectors(tmp_path / "v.parquet", first), 2).assignments
-    source = write_vectors(tmp_path / "v.parquet", first, vector_table([9, 9], 1, dimensions=1400))
+    source = write_vectors(tmp_path / "v.parquet", first, vector_table([9, 9], 1, dimensions=9000))
 
     def no_larger_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000 * kilobytes,) * 2)

@@ -14,7 +14,12 @@ _held: dict[str, np.ndarray] = {}
 def preview_of(data: bytes, image: Image.Image) -> np.ndarray | None:
     if len(data) < LEAST_BYTES or min(image.size) < SIDE:
         return None
-    return square(image.reduce(max(1, min(image.size) // (2 * SIDE))), SIDE)
+    return small_square(image, SIDE)
+
+
+def small_square(image: Image.Image, side: int) -> np.ndarray:
+    """Averaging blocks first is several times as fast as resampling a large picture."""
+    return square(image.reduce(max(1, min(image.size) // (2 * side))), side)
 
 
 def keep_preview(image_id: str, preview: np.ndarray | None) -> None:

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageOps
 
-from covey.ops.images.decode import decode, square
+from covey.ops.images.decode import decode
 from covey.ops.images.entries import Source, distinct
 from covey.ops.images.pictures import read_each
-from covey.ops.images.previews import previews
+from covey.ops.images.previews import previews, small_square
 
 SHEET_SIDE = 8  # In pictures.
 SHEET_TILE = 56
@@ -23,10 +23,12 @@ def thumbnails(
     if source.holds_vectors:
         return {}
 
-    def shrink(data: bytes) -> np.ndarray:
-        return tile(decode(data, side), side, is_box="box" in images)
+    is_box = "box" in images
 
-    held = previews(ids, side)
+    def shrink(data: bytes) -> np.ndarray:
+        return tile(decode(data, side), side, is_box=is_box)
+
+    held = {} if is_box else previews(ids, side)  # They show only the middle.
     wanted = distinct(images[images["image_id"].isin(set(ids) - held.keys())])
     return held | dict(read_each(source.readers(wanted), shrink, {}))
 
@@ -34,7 +36,7 @@ def thumbnails(
 def tile(image: Image.Image, side: int, *, is_box: bool) -> np.ndarray:
     """A photo's middle says enough. A box is tight already, and would lose its object's ends."""
     if not is_box:
-        return square(image, min(side, *image.size))
+        return small_square(image, min(side, *image.size))
     side = min(side, max(image.size))
     fitted = image.resize([max(1, length * side // max(image.size)) for length in image.size])
     return np.asarray(ImageOps.pad(fitted, (side, side), color="gray"))
