@@ -47,6 +47,7 @@ def new_home() -> Iterator[None]:
 def timed_with_accuracy(who: str, out: Path, *arguments: object) -> Row:
     seconds, _ = timed_process(*arguments, "--out", out)
     table = pd.read_parquet(out)
+    out.unlink()
     classes = table["path"].str.split("/").str[0].to_numpy()
     return {f"{who}, s": seconds, f"{who}, ACC": 100 * accuracy(classes, table["cluster"].values)}
 

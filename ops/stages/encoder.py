@@ -68,7 +68,7 @@ def stand_in(work: Work, spec: EncoderSpec) -> Facts:
     return _facts(work.folder)
 
 
-@stage(Network, version=2)
+@stage(Network, version=3)
 def copy(work: Work, ready: Ready) -> Facts:
     copy_encoder(ready.folder, work.folder)
     return _facts(work.folder)

@@ -20,7 +20,8 @@ def cache_path(place: Path) -> Path:
 
 def through_cache(place: Path, make: Make, folder: Path) -> Facts:
     """Fill `folder` as `make` would."""
-    with suppress(OSError):  # In a container the user's own folder is often read-only.
+    # In a container the user's own folder is often read-only, or there is none.
+    with suppress(OSError, RuntimeError):
         ready = built_in_turn(cache_path(place), make)
         for name in ready.files:
             (ready.path / name).copy_into(folder)

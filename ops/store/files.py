@@ -33,10 +33,10 @@ def fingerprint(*parts: object) -> str:
 def file_digest(path: Path) -> str:
     """A run checks its encoder several times, so a large file is read again only if it changed."""
     status = path.stat()
-    is_settled = time.time() - status.st_ctime > CLOCK_TICK_SECONDS
+    is_settled = time.time() - max(status.st_mtime, status.st_ctime) > CLOCK_TICK_SECONDS
     if status.st_size < LARGE_BYTES or not is_settled:
         return _digest(path)
-    return _kept_digest(path, status.st_ino, status.st_size, status.st_ctime_ns)
+    return _kept_digest(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 @lru_cache(maxsize=64)
