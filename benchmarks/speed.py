@@ -68,7 +68,8 @@ def race(images: Path, preset: str, scripts: list[str], *, with_limit: bool = Fa
 
 def limit_seconds(folder: Path, images: Path) -> float:
     paths, network = sorted(images.glob("*/*")), OnnxNetwork(folder / ONNX_FILE)
-    pictures = [Encoder(folder).look_at(path.read_bytes())[1] for path in paths[:LIMIT_PICTURES]]
+    encoder = Encoder(folder)
+    pictures = [encoder.look_at(path.read_bytes())[1] for path in paths[:LIMIT_PICTURES]]
     network(pictures[0])
     started = time.perf_counter()
     list(in_threads(network, pictures))

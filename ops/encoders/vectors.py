@@ -119,9 +119,7 @@ class VectorStore:
 
     def _rows_by_shard(self, ids: pd.Index) -> Iterator[tuple[Path, np.ndarray]]:
         """Where in `ids` each of a shard's images is, or -1. Most may be other collections'."""
-        tables = {
-            path: _read(path, ["image_id"]) for path in sorted(self.path.glob("shard-*.parquet"))
-        }
+        tables = {path: _ids_in(path) for path in sorted(self.path.glob("shard-*.parquet"))}
         shards = {
             path: table["image_id"]
             for path, table in tables.items()
@@ -149,9 +147,9 @@ def _copy(shard: Path, rows: np.ndarray, arrays: dict[str, np.ndarray]) -> list[
     return []
 
 
-def _read(shard: Path, columns: list[str]) -> pa.Table | None:
-    """Those of `columns` that it has. A damaged shard counts as absent, so it is made again."""
+def _ids_in(shard: Path) -> pa.Table | None:
+    """A damaged shard counts as absent, so it is made again."""
     try:
-        return pq.ParquetFile(shard, page_checksum_verification=True).read(columns)
+        return pq.ParquetFile(shard, page_checksum_verification=True).read(["image_id"])
     except DAMAGE:
         return None

@@ -97,10 +97,11 @@ class Pictures(Images):
 
     def rows_of(self, ids: pd.Index) -> pd.DataFrame:
         """A file for each of `ids`, in their order."""
+        from covey.ops.curation.members import are_among
         from covey.ops.images.entries import distinct
 
         files = distinct(self.table()).set_index("image_id", drop=False).rename_axis(None)
-        if (files.index.get_indexer(ids) < 0).any():
+        if not are_among(ids, files.index).all():
             raise InputError("embeddings has images that have since gone. Materialize it too.")
         return files.loc[ids]
 
