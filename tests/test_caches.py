@@ -12,7 +12,11 @@ from covey.ops.encoders import networks
 from covey.ops.encoders.networks import SMALL_CNN, untrained
 from covey.ops.encoders.pretrained import cached_encoder
 from covey.ops.encoders.spec import WEIGHTS_FILE
+from covey.ops.images import entries
+from covey.ops.images.limits import Unreadable
+from covey.ops.images.sources import open_source
 from covey.ops.store import files
+from tests.samples import photo
 
 
 @pytest.fixture
@@ -56,6 +60,12 @@ def test_a_cache_that_cannot_be_written_is_done_without(in_home, tmp_path):
     assert in_home("first") == in_home("first") != in_home("second")
 
 
+def test_a_user_without_a_folder_does_without_the_cache(in_home, monkeypatch):
+    monkeypatch.setenv("COVEY_CACHE", "~no-such-user/cache")
+
+    assert in_home("first") == in_home("first") != in_home("second")
+
+
 def test_the_cache_may_be_the_home_itself(in_home):
     assert in_home("cache") == in_home("second")
 
@@ -79,3 +89,22 @@ def test_a_large_file_is_hashed_again_once_it_has_changed(tmp_path, monkeypatch)
         digests += [files.file_digest(path), files.file_digest(path)]
 
     assert digests[0] == digests[1] != digests[2] == hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+@pytest.mark.parametrize("is_settled", [True, False])
+def test_a_large_photo_is_hashed_once_unless_it_may_have_changed(tmp_path, monkeypatch, is_settled):
+    monkeypatch.setattr(files, "CLOCK_TICK_SECONDS", 0.05 if is_settled else 3600)
+    photo("red", 0, side=600).save(path := tmp_path / "large.bmp")
+    os.utime(path, (0, 0))
+    time.sleep(0.1)
+    source, hashed, whole_hash = open_source(path), [], entries.content_hash
+    ((_, read),) = source.readers(source.scan())
+    monkeypatch.setattr(entries, "content_hash", lambda data: hashed.append(1) or whole_hash(data))
+
+    assert read() == path.read_bytes() and bool(hashed) != is_settled
+
+    photo("blue", 0, side=600).save(path)
+    os.utime(path, (0, 0))
+    time.sleep(0.1)
+    with pytest.raises(Unreadable, match="changed"):
+        read()

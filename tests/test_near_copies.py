@@ -9,8 +9,10 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 from sklearn.datasets import load_digits
 
 from covey.ops.clustering.near_copies import find_originals
+from covey.ops.encoders.embedding import Encoder
 from covey.ops.images.comparisons import Comparisons
 from covey.ops.images.decode import decode, sketch, square
+from covey.ops.images.same_picture import Verdict
 from covey.ops.images.sources import open_source
 
 
@@ -308,3 +310,21 @@ def test_a_file_that_is_gone_is_no_copy_until_it_is_back(folder, tmp_path):
 
     assert originals.tolist() == [0, 1]
     assert copies_in(folder(files), tmp_path / "memory")[0] == {"a.jpg": "b.jpg"}
+
+
+def test_large_photos_that_were_just_embedded_are_told_apart_without_decoding(
+    folder, encoder, monkeypatch
+):
+    first = scene(1, (2400, 1600))
+    turned = first.transpose(Image.Transpose.ROTATE_90)
+    pictures = {"first": first, "turned": turned, "other": scene(2, first.size)}
+    source = open_source(
+        folder({name: saved(each, "BMP", None) for name, each in pictures.items()})
+    )
+    images = source.scan().set_index("path", drop=False).loc[list(pictures)]
+    Encoder(encoder).embed_new(source, images)
+
+    with Comparisons(source, images, pd.Index(images["image_id"])).among(np.arange(3)) as judge:
+        assert judge([(0, 1)]) == [Verdict.COPY]
+        monkeypatch.setattr("covey.ops.images.comparisons.decode", None)
+        assert judge([(0, 2)]) == [Verdict.DIFFERENT]

@@ -18,16 +18,25 @@ from covey.ops.encoders.onnx_network import OnnxNetwork
 from covey.ops.encoders.spec import ONNX_FILE, EncoderSpec
 from covey.ops.encoders.vectors import Embedded, VectorStore, unmeasured
 from covey.ops.errors import Fault
-from covey.ops.images.decode import SKETCH_LENGTH, Unreadable, decode, measure, sketch
+from covey.ops.images.decode import (
+    SKETCH_LENGTH,
+    Unreadable,
+    decode,
+    measure,
+    sketch,
+    without_excess,
+)
 from covey.ops.images.entries import Reader, Source, distinct
+from covey.ops.images.outline import LEAST_SIDE
 from covey.ops.images.pictures import read_each
-from covey.ops.images.previews import keep_preview, preview_of
+from covey.ops.images.previews import Preview, keep_preview, preview_of
 from covey.ops.images.problems import measure_picture
 from covey.ops.progress import progress_bar
 
 BATCH_SIZE = 64
 SHARD_ROWS = 32_768
 MEASURED_ROWS = 2048
+RESAMPLING_GAP = 3  # From so many times the wanted size, resampling gives what it would from all.
 SHARD_SECONDS = 15  # The most work that a killed run loses.
 
 
@@ -142,7 +151,8 @@ class Encoder:
 
     def look_at(self, data: bytes) -> tuple[Image.Image, np.ndarray, np.ndarray]:
         """The picture, the pixels that the network sees of it, and its measures."""
-        image = decode(data, self.spec.crop.least_side(self.spec.image_size))
+        side = self.spec.crop.least_side(self.spec.image_size)
+        image = without_excess(decode(data, side), RESAMPLING_GAP * max(side, LEAST_SIDE))
         pixels = self.spec.crop.pixels(image, self.spec.image_size)
         return image, pixels, measure_picture(image, pixels, measure(io.BytesIO(data)))
 
@@ -151,7 +161,7 @@ class Prepared(NamedTuple):
     values: np.ndarray  # The vector, or the pixels that PyTorch is to make it from.
     sketch: np.ndarray
     measures: np.ndarray
-    preview: np.ndarray | None = None
+    preview: Preview | None = None
 
 
 class Embedding(NamedTuple):

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from covey.ops.encoders.spec import DECODING
-from covey.ops.store.cache import built_in_turn, cache_path, through_cache
+from covey.ops.store.cache import built_in_turn, is_cached_at, through_cache
 from covey.ops.store.files import fingerprint
 from covey.ops.store.home import home
 from covey.ops.store.outputs import Facts, Output
@@ -19,8 +19,7 @@ def cached_encoder(name: str, image_size: int | None, *, quantize: bool) -> Outp
     """
     place = Path("encoders", fingerprint(CODE_VERSION, DECODING, name, image_size, quantize))
     prepare = partial(_prepare, name, image_size, quantize)
-    is_one_folder = (home() / place).resolve() == cache_path(place)
-    make = prepare if is_one_folder else partial(through_cache, place, prepare)
+    make = prepare if is_cached_at(place, home()) else partial(through_cache, place, prepare)
     return built_in_turn(home() / place, make)
 
 

@@ -16,6 +16,7 @@ from cachetools import LRUCache, cached
 from covey.ops.images.decode import Unreadable, decode
 from covey.ops.images.differences import is_jpeg
 from covey.ops.images.entries import Source, distinct
+from covey.ops.images.previews import held_outline
 from covey.ops.images.raw import without_raw
 from covey.ops.images.same_picture import MOST_PIXELS, Picture, Verdict, compare
 from covey.ops.images.unseen import Unseen
@@ -121,7 +122,7 @@ class _Pictures:
             halvings = int(np.clip(np.log2(min(size) / max(side, 1)), 0, most_halvings))
             return self.decoded(image_id, min(size) >> halvings, on_black)
 
-        return Picture.of(data, size, pixels)
+        return Picture.of(data, size, pixels, None if on_black else held_outline(image_id))
 
     def _decoded(self, image_id: str, side: int, on_black: bool) -> np.ndarray:
         image = decode(self.readers[image_id](), side, on_black=on_black)

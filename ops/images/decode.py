@@ -101,6 +101,12 @@ def of_samples[T](data: bytes, describe: Callable[[Samples], T]) -> T | None:
             return describe(image.samples())
 
 
+def without_excess(image: Image.Image, at_least: int) -> Image.Image:
+    """Averaging blocks first is several times as fast as resampling a large picture."""
+    factor = min(image.size) // at_least
+    return image.reduce(factor) if factor > 1 else image
+
+
 def square(image: Image.Image, side: int) -> np.ndarray:
     """The central square at `side` pixels, as uint8 of shape (side, side, 3)."""
     return np.asarray(ImageOps.fit(image, (side, side), Image.Resampling.BICUBIC))

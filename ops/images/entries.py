@@ -9,19 +9,25 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from pathlib import Path
+from threading import Lock
 from typing import IO
 
 import pandas as pd
 import pyarrow as pa
+from cachetools import LRUCache
 
 from covey.ops.errors import InputError
 from covey.ops.images.decode import Header, measure, read_header
 from covey.ops.images.limits import NO_MEMORY, NotAnImage, Unreadable
 from covey.ops.settings import SourceSettings
-from covey.ops.store.files import replacing
+from covey.ops.store.files import replacing, settled_stamp
 
 MAX_FILE_BYTES = 2**30
+CHEAP_TO_HASH = 2**18
+CHANGED = "the file changed during the run"
 Reader = Callable[[], bytes]
+# By name and stamp. Hashing a camera's JPEG again would take a fifth as long as decoding it.
+_file_hashes, _file_hashes_lock = LRUCache[tuple[object, ...], str](100_000), Lock()
 
 COLUMNS = {
     "path": "str",
@@ -129,7 +135,7 @@ class Source(ABC):
     def readers(self, images: pd.DataFrame) -> Iterator[tuple[str, Reader]]:
         """For rows of a scan: the image id, and a call that gives its bytes on any thread."""
         for image_id, file in zip(images["image_id"], images["file"], strict=True):
-            yield image_id, checked(image_id, lambda file=file: read_file(file))  # type: ignore[misc]
+            yield image_id, file_reader(image_id, file)
 
     def open(self, row: pd.Series) -> IO[bytes]:
         """The seekable file behind a row that was left unread. It may raise `Unreadable`."""
@@ -180,7 +186,21 @@ def checked(image_id: str, read: Reader) -> Reader:
     def read_and_check() -> bytes:
         data = read()
         if content_hash(data) != image_id:
-            raise Unreadable("the file changed during the run")
+            raise Unreadable(CHANGED)
+        return data
+
+    return read_and_check
+
+
+def file_reader(image_id: str, file: bytes) -> Reader:
+    """As `checked`, but a large file is hashed again only if it was written to since."""
+
+    def read_and_check() -> bytes:
+        data, stamp = _read_file(file)
+        with _file_hashes_lock:
+            known = _file_hashes.get((file, stamp))
+        if (known or content_hash(data)) != image_id:
+            raise Unreadable(CHANGED)
         return data
 
     return read_and_check
@@ -203,14 +223,17 @@ def unreadable_on_error() -> Iterator[None]:
         raise Unreadable(NO_MEMORY) from error
 
 
-def read_file(file: bytes) -> bytes:
+def _read_file(file: bytes) -> tuple[bytes, tuple[int, ...] | None]:
+    """Its bytes, and a stamp if one vouches for them."""
     with unreadable_on_error():
         if not os.path.isfile(file):  # Opening a pipe would wait for ever.
             raise Unreadable("no such file")
         if os.path.getsize(file) > MAX_FILE_BYTES:
             raise Unreadable(TOO_LARGE)
         with open(file, "rb") as opened:
-            return opened.read()
+            before = settled_stamp(os.fstat(opened.fileno()))
+            data = opened.read()
+            return data, before if before == settled_stamp(os.fstat(opened.fileno())) else None
 
 
 def describe_file(entry: Entry, known: dict) -> Entry:
@@ -219,9 +242,14 @@ def describe_file(entry: Entry, known: dict) -> Entry:
     entry.stamp = file_stamp(entry.file)
     if not recall(entry, known.get(entry.file)):
         try:
-            entry.describe(read_file(entry.file))
+            data, stamp = _read_file(entry.file)
         except Unreadable as error:
             entry.reason = str(error)
+            return entry
+        entry.describe(data)
+        if stamp and entry.image_id and len(data) > CHEAP_TO_HASH:
+            with _file_hashes_lock:
+                _file_hashes[entry.file, stamp] = entry.image_id
     return entry
 
 

@@ -1,28 +1,39 @@
-"""Small copies of the large photos that this process has decoded, so that its report need not."""
+"""Small copies of the large photos that this process has embedded, so that its search for
+near-copies and its report need not decode them again."""
+
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from covey.ops.images.decode import square
+from covey.ops.images.decode import square, without_excess
+from covey.ops.images.outline import LEAST_SIDE, Outline
 
 SIDE = 96
 LEAST_BYTES = 200_000  # A smaller file is quick to decode again.
 MOST_HELD = 4000  # Past this, the report's pictures are a small share of a run.
-_held: dict[str, np.ndarray] = {}
 
 
-def preview_of(data: bytes, image: Image.Image) -> np.ndarray | None:
+class Preview(NamedTuple):
+    middle: np.ndarray
+    outline: Outline | None
+
+
+_held: dict[str, Preview] = {}
+
+
+def preview_of(data: bytes, image: Image.Image) -> Preview | None:
     if len(data) < LEAST_BYTES or min(image.size) < SIDE:
         return None
-    return small_square(image, SIDE)
+    outline = Outline.of(np.asarray(image)) if min(image.size) >= LEAST_SIDE else None
+    return Preview(small_square(image, SIDE), outline)
 
 
 def small_square(image: Image.Image, side: int) -> np.ndarray:
-    """Averaging blocks first is several times as fast as resampling a large picture."""
-    return square(image.reduce(max(1, min(image.size) // (2 * side))), side)
+    return square(without_excess(image, 2 * side), side)
 
 
-def keep_preview(image_id: str, preview: np.ndarray | None) -> None:
+def keep_preview(image_id: str, preview: Preview | None) -> None:
     if preview is not None:
         if len(_held) >= MOST_HELD:
             _held.clear()
@@ -32,4 +43,9 @@ def keep_preview(image_id: str, preview: np.ndarray | None) -> None:
 def previews(ids: list[str], side: int) -> dict[str, np.ndarray]:
     """Square pixels for those of `ids` that are held."""
     held = ((image_id, _held.get(image_id)) for image_id in ids if side <= SIDE)
-    return {key: square(Image.fromarray(small), side) for key, small in held if small is not None}
+    return {key: square(Image.fromarray(small.middle), side) for key, small in held if small}
+
+
+def held_outline(image_id: str) -> Outline | None:
+    preview = _held.get(image_id)
+    return preview.outline if preview else None

@@ -18,6 +18,7 @@ from covey.ops.images.alignment import (
     turned,
 )
 from covey.ops.images.differences import ROUNDING, excess, is_jpeg, quantizer_steps, saved_like
+from covey.ops.images.outline import LEAST_SIDE, Outline
 
 MOST_PIXELS = 4_000_000  # A larger picture is compared at this size, to bound time and memory.
 LEAST_TO_ALIGN = 32  # In fewer pixels a side, a little zoom turns one digit into another.
@@ -60,11 +61,16 @@ class Picture:
     turn: int = 0
 
     @classmethod
-    def of(cls, data: bytes, size: tuple[int, int], pixels: Callable[[int], np.ndarray]) -> Picture:
+    def of(
+        cls,
+        data: bytes,
+        size: tuple[int, int],
+        pixels: Callable[[int], np.ndarray],
+        known: Outline | None,
+    ) -> Picture:
         """`size` is as stored, which may be on its side."""
-        small = pixels(4 * OUTLINE_SIDE)
-        upright = sorted(size, reverse=small.shape[1] > small.shape[0])
-        outline = gray(small, (OUTLINE_SIDE, OUTLINE_SIDE))
+        outline, is_wide = known or Outline.of(pixels(LEAST_SIDE))
+        upright = sorted(size, reverse=is_wide)
         jpeg = data if is_jpeg(data) and size[0] * size[1] < TINY_PIXELS else None
         return cls(np.array(upright), outline, quantizer_steps(data), jpeg, is_jpeg(data), pixels)
 

@@ -11,6 +11,8 @@ from platformdirs import user_cache_path
 from covey.ops.store.outputs import Facts, Output, build_once
 
 type Make = Callable[[Path], Facts]
+# In a container the user's own folder is often read-only, or there is none.
+NO_CACHE = (OSError, RuntimeError)
 
 
 def cache_path(place: Path) -> Path:
@@ -18,10 +20,15 @@ def cache_path(place: Path) -> Path:
     return (root.expanduser() / place).resolve()
 
 
+def is_cached_at(place: Path, root: Path) -> bool:
+    with suppress(*NO_CACHE):
+        return cache_path(place) == (root / place).resolve()
+    return False
+
+
 def through_cache(place: Path, make: Make, folder: Path) -> Facts:
     """Fill `folder` as `make` would."""
-    # In a container the user's own folder is often read-only, or there is none.
-    with suppress(OSError, RuntimeError):
+    with suppress(*NO_CACHE):
         ready = built_in_turn(cache_path(place), make)
         for name in ready.files:
             (ready.path / name).copy_into(folder)

@@ -33,10 +33,16 @@ def fingerprint(*parts: object) -> str:
 def file_digest(path: Path) -> str:
     """A run checks its encoder several times, so a large file is read again only if it changed."""
     status = path.stat()
-    is_settled = time.time() - max(status.st_mtime, status.st_ctime) > CLOCK_TICK_SECONDS
-    if status.st_size < LARGE_BYTES or not is_settled:
+    if status.st_size < LARGE_BYTES or not (stamp := settled_stamp(status)):
         return _digest(path)
-    return _kept_digest(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return _kept_digest(path, *stamp)
+
+
+def settled_stamp(status: os.stat_result) -> tuple[int, ...] | None:
+    """What any later write will change. None so soon after a write that the next might not."""
+    if time.time() - max(status.st_mtime, status.st_ctime) <= CLOCK_TICK_SECONDS:
+        return None
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 @lru_cache(maxsize=64)

@@ -11,7 +11,7 @@ from covey.ops.errors import InputError
 from covey.ops.images.boxes import Boxes
 from covey.ops.images.cutouts import are_cutouts
 from covey.ops.images.decode import Unreadable, decode
-from covey.ops.images.entries import Reader, checked, read_file
+from covey.ops.images.entries import Reader, file_reader
 from covey.ops.report.catalog import Catalog
 from covey.ops.report.scene import scene
 from covey.ops.report.thumbnails import jpeg, tile
@@ -65,7 +65,7 @@ class Pictures:
     def _reader(self, image_id: str, row: int) -> Reader | None:
         # Not through the source, whose sorting of one row takes longer than making its picture.
         if isinstance(file := self._files[row], bytes):
-            return checked(image_id, lambda: read_file(file))
+            return file_reader(image_id, file)
         with self._lock:
             images, source = self._answers.images, self._answers.source
         own = images.iloc[[row]]
