@@ -2,8 +2,9 @@ BIN := .venv/bin
 # uv finds the Python that .python-version names, whatever python3 is, or else downloads it.
 UV := .venv-uv/bin/uv
 INSTALL := $(UV) pip install --quiet --compile-bytecode
+MARKED := not slow
 
-.PHONY: setup demo dev test pytest lint benchmarks gpu
+.PHONY: setup demo dev test test-slow pytest lint benchmarks gpu
 
 $(UV):
 	python3 -m venv .venv-uv
@@ -57,6 +58,9 @@ lint: setup node_modules/.installed
 test: setup
 	$(MAKE) --jobs 2 lint pytest
 
+test-slow:
+	$(MAKE) pytest MARKED=slow
+
 pytest: setup
 	$(BIN)/python -m compileall -q src/covey ops assets pipelines
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -m '$(MARKED)'

@@ -124,6 +124,7 @@ def test_a_tiny_picture_that_is_saved_coarsely_leaks_and_a_large_one_must_be_pro
     assert tiny.dropna().to_dict() == {30: "train/0"} and large.isna().all()
 
 
+@pytest.mark.slow
 def test_an_audit_finds_a_misfiled_photo_and_leaks_and_changes_nothing(cli, encoder, tmp_path):
     folder, out = tmp_path / "photos", tmp_path / "audit.csv"
     write_photos(folder / "train", each=12)
@@ -154,6 +155,7 @@ def test_an_audit_finds_a_misfiled_photo_and_leaks_and_changes_nothing(cli, enco
     assert "would be lost" in cli("audit", "photos", "--out", out, status=2).err
 
 
+@pytest.mark.slow
 def test_an_audit_needs_labels_or_splits_and_suggests_missing_labels(cli, tmp_path):
     table = vector_table([20, 20]).astype({"label": "str"})
     table.loc[0, "label"] = None

@@ -99,6 +99,7 @@ def test_every_kind_of_source_gives_one_result(cli, bucket, photos, encoder, tmp
         assert [one.partition_key for one in sensor(context).run_requests] == ["bucket"]
 
 
+@pytest.mark.slow
 def test_an_outage_publishes_nothing_and_leaks_nothing(
     cli, home, bucket, impatient, photos, encoder, tmp_path
 ):

@@ -39,6 +39,7 @@ def test_the_published_neighbors_are_read_even_after_a_run_that_failed(cli, tmp_
     assert compare("v", "kmeans").labels["kmeans"].value_counts().tolist() == [20, 20]
 
 
+@pytest.mark.slow
 def test_tuning_for_pixels_is_not_used_on_embeddings(tmp_path):
     photos = write_photos(tmp_path / "photos", each=12)
     options = {"encoder": "scratch", "method": "cc", "retraining": "none", "image_size": 16}

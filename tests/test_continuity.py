@@ -51,6 +51,7 @@ def test_only_new_content_is_embedded_and_files_are_followed(home, encoder, tmp_
     assert covey.run(photos).version == 2
 
 
+@pytest.mark.slow
 def test_unknowns_that_resemble_each_other_get_a_new_cluster(cli, tmp_path):
     first, new_kind = vector_table([80, 60, 40, 0]), vector_table([3, 3, 3, 12], seed=1)
     before = clusters(covey.run(write_vectors(tmp_path / "v.parquet", first)))
@@ -75,6 +76,7 @@ def test_ids_are_never_reused(home, tmp_path):
     assert set(clusters(with_other)) == {0, 1, 3}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moved", [False, True])
 def test_a_flood_that_collapses_the_clusters_is_held_back(cli, tmp_path, moved):
     ours, strangers = flood()
@@ -108,6 +110,7 @@ def test_a_clearly_worse_partition_is_held_back():
     assert "label-free score" in reason_to_hold_back(neighborhood, muddled, earlier)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("left", [0, 5])
 def test_a_vanished_source_is_refused_until_confirmed(cli, encoder, tmp_path, left):
     photos = write_photos(tmp_path / "photos", each=6)
@@ -121,6 +124,7 @@ def test_a_vanished_source_is_refused_until_confirmed(cli, encoder, tmp_path, le
     assert len(covey.Curator("photos").assignments) == (left or 18)
 
 
+@pytest.mark.slow
 def test_placing_waits_for_a_file_that_is_still_being_copied(home, encoder, tmp_path, monkeypatch):
     photos = write_photos(tmp_path / "photos")
     before = clusters(covey.run(photos, 3, encoder=encoder))
@@ -136,6 +140,7 @@ def test_placing_waits_for_a_file_that_is_still_being_copied(home, encoder, tmp_
     assert set(covey.run(photos).assignments["status"]) == {"clustered"}
 
 
+@pytest.mark.slow
 def test_rollback_and_prune_keep_what_is_needed(cli, home, tmp_path):
     source = write_vectors(tmp_path / "v.parquet", vector_table([40, 30, 20, 10]))
     results = [covey.run(source, k) for k in (4, 3, 2)]
@@ -197,6 +202,7 @@ def test_changes_name_what_was_born_split_merged_and_retired():
     assert Changes.between(before, after) == Changes(2, 1, 4, [5], [(0, 4)], [(2, 1)], [3])
 
 
+@pytest.mark.slow
 def test_joining_the_parts_of_a_group_that_k_had_cut_up_is_no_collapse(home, tmp_path):
     table = vector_table([50] * 9)
     covey.run(write_vectors(tmp_path / "v.parquet", table[table["label"] < 3]), 9)
@@ -207,6 +213,7 @@ def test_joining_the_parts_of_a_group_that_k_had_cut_up_is_no_collapse(home, tmp
     assert result.assignments["cluster"].nunique() == 9 and not result.warnings
 
 
+@pytest.mark.slow
 def test_a_failed_run_restores_its_settings_but_not_over_a_new_schedule(cli, tmp_path, monkeypatch):
     covey.run(write_vectors(tmp_path / "v.parquet", vector_table([20, 20])), 2)
 

@@ -40,6 +40,7 @@ def test_corrections_show_at_once_and_survive_reruns(cli, source, k):
     assert covey.run(source).version == 3
 
 
+@pytest.mark.slow
 def test_a_split_survives_and_places_new_images_at_once(source, tmp_path):
     before = members(covey.run(source, 4).assignments)
     clusters = [min(ids) for ids in before.values()]
@@ -58,6 +59,7 @@ def test_a_split_survives_and_places_new_images_at_once(source, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_undo_works_before_and_after_a_run_has_learned_the_correction(cli, source):
     before = members(covey.run(source, 5).assignments)
     cli("merge", "v", 0, 1)
@@ -74,6 +76,7 @@ def test_undo_works_before_and_after_a_run_has_learned_the_correction(cli, sourc
     assert "no correction" in cli("undo", "v", status=2).err
 
 
+@pytest.mark.slow
 def test_corrections_survive_a_change_of_encoder(home, encoder, tmp_path):
     photos = write_photos(tmp_path / "photos", colors=("red", "green", "blue", "yellow"))
     ids = {
@@ -93,6 +96,7 @@ def test_corrections_survive_a_change_of_encoder(home, encoder, tmp_path):
     assert result.assignments.set_index("path").loc["yellow/0.png", "cluster_name"] == "leaves"
 
 
+@pytest.mark.slow
 def test_similar_images_follow_those_that_were_moved(source):
     table = covey.run(source, 4).assignments
     by_group = {group: min(ids) for group, ids in members(table).items()}
@@ -155,6 +159,7 @@ def test_it_does_not_matter_when_corrections_were_baked_into_a_version(data):
         assert log.apply(clusters, seen).equals(baked[-1])
 
 
+@pytest.mark.slow
 def test_named_clusters_outlive_changed_settings_until_k_has_no_room(source):
     covey.run(source, 6)
     for cluster in range(6):
@@ -166,6 +171,7 @@ def test_named_clusters_outlive_changed_settings_until_k_has_no_room(source):
     assert any("Named clusters have ended" in warning for warning in fewer.warnings)
 
 
+@pytest.mark.slow
 def test_a_named_cluster_returns_with_its_images(source):
     covey.run(source)
     covey.Curator("v").rename(3, "dogs")
@@ -180,6 +186,7 @@ def test_a_named_cluster_returns_with_its_images(source):
     assert back["cluster_name"].value_counts().to_dict() == {"dogs": 30}
 
 
+@pytest.mark.slow
 def test_a_new_kind_takes_the_room_that_a_merge_left(source):
     table = vector_table(SIZES)
     covey.run(write_vectors(source, table[table["label"] < 4]), 4)

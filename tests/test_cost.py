@@ -115,6 +115,7 @@ def test_a_cluster_for_each_image_is_not_separated():
     assert separation(noise, Clusterer(69).fit_predict(noise.centered.vectors))[1] < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("k, is_doubtful", [(3, False), (12, True)])
 def test_doubtful_groups_are_called_so_everywhere(cli, tmp_path, k, is_doubtful):
     source = write_vectors(tmp_path / "v.parquet", vector_table([100] * 3))

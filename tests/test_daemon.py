@@ -128,6 +128,7 @@ def waiting_at(name, step):
         pipe.unlink()
 
 
+@pytest.mark.slow
 def test_some_assets_use_and_record_the_settings_of_their_inputs(ui, instance, name):
     assert ending(instance, launch(ui, name, FROM_CLUSTERS[:2], n_clusters=3)) == Status.SUCCESS
     assert Collection(name).settings.n_clusters == cluster_count(name) == 4
@@ -143,6 +144,7 @@ def test_some_assets_use_and_record_the_settings_of_their_inputs(ui, instance, n
     assert set(covey.Curator(name).assignments["cluster"]) < {0, 1, 2, 3}
 
 
+@pytest.mark.slow
 def test_a_re_execution_uses_its_own_inputs_and_settings(ui, instance, name):
     with failing_at(name, "classifier"):
         assert ending(instance, failed := launch(ui, name, n_clusters=3)) == Status.FAILURE
@@ -155,6 +157,7 @@ def test_a_re_execution_uses_its_own_inputs_and_settings(ui, instance, name):
     assert (cluster_count(name), settings.n_clusters, settings.retraining) == (3, 3, "fixmatch")
 
 
+@pytest.mark.slow
 def test_a_first_run_that_failed_can_be_re_executed(ui, instance, tmp_path):
     source = write_vectors(tmp_path / "v.parquet", vector_table([2]))
     instance.add_dynamic_partitions("collections", ["first"])
@@ -167,6 +170,7 @@ def test_a_first_run_that_failed_can_be_re_executed(ui, instance, tmp_path):
     assert cluster_count("first") == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", ["images", "report"])
 def test_cancelling(ui, instance, name, step):
     before, model = covey.Curator(name).assignments, champion(name).version
@@ -186,6 +190,7 @@ def test_cancelling(ui, instance, name, step):
     assert covey.Curator(name).assignments.equals(before) and champion(name).version == model
 
 
+@pytest.mark.slow
 def test_a_killed_run_leaves_the_stored_k(ui, instance, name):
     with waiting_at(name, "images"):
         reach(instance, run_id := launch(ui, name, n_clusters=3), "images")
@@ -198,6 +203,7 @@ def test_a_killed_run_leaves_the_stored_k(ui, instance, name):
     assert in_mlflow(name, run_id)["all"].info.status == "KILLED"
 
 
+@pytest.mark.slow
 def test_a_placement_records_its_model_and_assets_follow_it(ui, instance, name, tmp_path):
     covey.Curator(name).rename(0, "first")
     used = champion(name).tags["covey.logged_model"]
@@ -241,6 +247,7 @@ def test_lineage_follows_a_correction_and_a_rollback(instance, name):
         assert (model.run_id, model.tags["covey.corrections"]) == (made_by["mlflow_run"], "1")
 
 
+@pytest.mark.slow
 def test_a_held_back_run_publishes_nothing_and_its_images_are_placed(ui, instance, name, tmp_path):
     ours, strangers = flood()
     source = write_vectors(tmp_path / "flood.parquet", ours)
@@ -278,6 +285,7 @@ def test_the_schedule_shows_its_collections_and_a_preview_changes_nothing(ui, na
     set_schedule(Collection(name), schedule=None)
 
 
+@pytest.mark.slow
 def test_two_collections_are_reclustered_in_one_minute_and_arrivals_are_placed(
     instance, encoder, tmp_path
 ):
@@ -316,6 +324,7 @@ def hanging(path):
     signal.signal(signal.SIGIO, handler)
 
 
+@pytest.mark.slow
 def test_stopping_the_servers_ends_their_runs(ui, instance, name):
     """It comes last, since the servers stay stopped."""
     with waiting_at(name, "images"):

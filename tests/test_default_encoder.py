@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import pytest
 import timm
 import torch
 from PIL import Image
@@ -52,6 +53,7 @@ def test_the_default_sorts_and_names_photos_and_takes_its_vectors_back(
     assert (np.stack(ours)[:, MEANING] * published).sum(axis=1).mean() > 0.87
 
 
+@pytest.mark.slow
 def test_fast_sees_the_whole_picture(cli, kept_encoders, tmp_path):
     (folder := tmp_path / "strips").mkdir()
     for name in ("china.jpg", "flower.jpg"):
@@ -65,6 +67,7 @@ def test_fast_sees_the_whole_picture(cli, kept_encoders, tmp_path):
     assert len(first) == 384 and first @ second < 0.8
 
 
+@pytest.mark.slow
 def test_a_collection_that_stored_the_old_default_keeps_it(home, encoder, tmp_path, monkeypatch):
     asked = []
 

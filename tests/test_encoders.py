@@ -59,6 +59,7 @@ def embedded(encoder, pictures):
     return batch.vectors[batch.ids.get_indexer(images["image_id"])]
 
 
+@pytest.mark.slow
 def test_a_hub_model_that_8_bits_would_spoil_gives_timms_vectors(data, monkeypatch):
     network = timm.create_model(FRAGILE, pretrained=True, num_classes=0).eval()
     transform, pictures = create_transform(**resolve_model_data_config(network)), parts_of_photos()

@@ -120,6 +120,7 @@ def test_ctrl_c_closes_the_runs_and_keeps_the_vectors(home, encoder, tmp_path):
     assert covey.run(photos, encoder=encoder).stages["embeddings"]["newly_embedded"] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kilobytes", [1, 2000])
 def test_a_full_disk_stops_with_one_line_and_the_published_version_stays(home, tmp_path, kilobytes):
     first = vector_table([50, 50], dimensions=9000)
@@ -136,6 +137,7 @@ def test_a_full_disk_stops_with_one_line_and_the_published_version_stays(home, t
     assert covey.run(source).version == 2 and not open_runs()
 
 
+@pytest.mark.slow
 def test_two_first_runs_at_once_take_turns(bare_home, tmp_path):
     source = write_vectors(tmp_path / "v.parquet", vector_table([30, 30]))
     command = [sys.executable, "-m", "covey", "run", source]
@@ -148,6 +150,7 @@ def test_two_first_runs_at_once_take_turns(bare_home, tmp_path):
         assert [run.status for run in instance.get_runs()] == [dg.DagsterRunStatus.SUCCESS] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arrivals", [False, True])
 def test_damaged_cached_files_are_made_again(home, encoder, tmp_path, arrivals):
     photos = write_photos(tmp_path / "photos")
@@ -174,6 +177,7 @@ def test_damaged_cached_files_are_made_again(home, encoder, tmp_path, arrivals):
     assert covey.Curator("photos").assign(photos)["cluster"].equals(after["cluster"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["members.parquet", "model.safetensors", "manifest.json"])
 def test_a_damaged_published_version_is_named_and_repaired_with_its_ids(cli, home, tmp_path, name):
     source = write_vectors(tmp_path / "v.parquet", vector_table([30, 40]))
@@ -202,6 +206,7 @@ def test_an_unreachable_mlflow_server_is_reported(cli, tmp_path, monkeypatch, li
     assert not Collection("v").is_running and Collection("v").published is None
 
 
+@pytest.mark.slow
 def test_a_failed_download_exits_2_with_one_line(home, tmp_path):
     environment = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
 
@@ -214,6 +219,7 @@ def test_a_failed_download_exits_2_with_one_line(home, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_once_the_encoder_is_cached_a_run_attempts_no_connection(cli, kept_encoders, tmp_path):
     photos = write_photos(tmp_path / "photos", each=4)
     cli("embed", photos / "red", "--out", tmp_path / "warm.parquet")
@@ -223,6 +229,7 @@ def test_once_the_encoder_is_cached_a_run_attempts_no_connection(cli, kept_encod
     assert done.returncode == 0 and "network:" not in done.stderr
 
 
+@pytest.mark.slow
 def test_deleting_what_the_docs_call_safe_is_made_good_by_a_run(cli, home, encoder, tmp_path):
     photos = write_photos(tmp_path / "photos")
     before = covey.run(photos, 3, encoder=encoder, preset="best").assignments
@@ -235,6 +242,7 @@ def test_deleting_what_the_docs_call_safe_is_made_good_by_a_run(cli, home, encod
     assert list(home.glob("artifacts/**/MLmodel"))
 
 
+@pytest.mark.slow
 def test_a_version_past_repair_is_dropped_with_a_warning(cli, home, tmp_path):
     source = write_vectors(tmp_path / "v.parquet", vector_table([30, 40]))
     covey.run(source, 2)

@@ -108,6 +108,7 @@ def test_a_variant_decodes_like_its_plain_twin(name):
     assert np.abs(difference).mean() < 4
 
 
+@pytest.mark.slow
 def test_a_variant_embeds_close_to_its_plain_twin(data, kept_encoders):
     encoder = Encoder(ready_encoder(Settings(source="")))
     pairs = twins(Image.open(data / "formats/pillow-samples/flower.jpg").convert("RGB"))
@@ -247,6 +248,7 @@ def test_limits_refuse_without_using_memory_and_admit_a_200_megapixel_photo(tmp_
     assert done.stdout.endswith("(2040, 1530)\n") and done.stderr == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [1, 2, 7, 65])
 def test_few_images_give_a_result(home, encoder, tmp_path, count):
     photos = write_photos(tmp_path / "photos", each=count, colors=("red",))

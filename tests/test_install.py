@@ -15,6 +15,7 @@ PACKAGED = ["pyproject.toml", "README.md", "src", "ops", "assets", "pipelines"]
 RUN = "import sys, covey.cli, covey.ops; print(covey.ops.__file__); sys.exit(covey.cli.main())"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("through", ["wheel", "git"])
 def test_an_installed_copy_runs_the_main_job(home, encoder, tmp_path, through):
     (copy := tmp_path / "copy").mkdir()

@@ -31,6 +31,7 @@ def source(home, tmp_path):
     return write_vectors(tmp_path / "v.parquet", vector_table(SIZES))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["rename", "split", "move"])
 def test_a_correction_made_during_a_run_holds_though_the_run_ends_its_cluster(
     source, monkeypatch, kind
@@ -61,6 +62,7 @@ def test_a_correction_made_during_a_run_holds_though_the_run_ends_its_cluster(
     assert 4 not in set(by_path("v")["cluster"]) and by_path("v")["cluster_name"].isna().all()
 
 
+@pytest.mark.slow
 def test_moving_a_near_copy_moves_only_it_and_undo_restores_its_confidence(home, encoder, tmp_path):
     photos = write_photos(tmp_path / "photos")
     Image.open(photos / "red/0.png").resize((40, 40)).save(photos / "red/small.png")
@@ -80,6 +82,7 @@ def test_moving_a_near_copy_moves_only_it_and_undo_restores_its_confidence(home,
     assert before["confidence"][moved[1]] < 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("position", [0, 1, 2])
 def test_a_lost_correction_is_named_and_no_other_is_overwritten(cli, source, position):
     covey.run(source, 4)
@@ -96,6 +99,7 @@ def test_a_lost_correction_is_named_and_no_other_is_overwritten(cli, source, pos
     assert set(by_path("v")["cluster_name"].dropna()) == names | {"new"}
 
 
+@pytest.mark.slow
 def test_a_damaged_file_is_named_and_other_collections_work(cli, source):
     for name in ("sound", "hurt"):
         covey.run(source, 2, name=name)
@@ -124,6 +128,7 @@ def jpegs_in(folder):
     return found
 
 
+@pytest.mark.slow
 def test_no_picture_of_a_deleted_photo_outlasts_a_prune(cli, home, encoder, tmp_path):
     photos = write_photos(tmp_path / "photos", each=4, colors=("red", "green", "violet"))
     covey.run(photos, 3, encoder=encoder)
@@ -140,6 +145,7 @@ def test_no_picture_of_a_deleted_photo_outlasts_a_prune(cli, home, encoder, tmp_
     assert len(list(home.glob("artifacts/**/report.html"))) == 1
 
 
+@pytest.mark.slow
 def test_prune_frees_space_before_it_needs_any(home, source):
     for k in (4, 3, 2):
         covey.run(source, k)
@@ -167,6 +173,7 @@ def test_every_file_in_a_home_is_as_open_as_the_umask_says(bare_home, encoder, t
     assert [path for path in bare_home.rglob("*") if ~path.stat().st_mode & 0o064] == []
 
 
+@pytest.mark.slow
 def test_images_that_are_unknown_count_as_wrong(home, tmp_path):
     from covey.pipelines.launch import launch
 

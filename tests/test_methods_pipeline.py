@@ -96,6 +96,7 @@ def stop_after_saves(monkeypatch, count):
     monkeypatch.setattr(loop, "save_checkpoint", save_and_stop)
 
 
+@pytest.mark.slow
 def test_a_network_that_a_method_trained_is_recorded_pinned_and_places_images(home, tmp_path):
     photos = write_photos(tmp_path / "photos", each=12)
 

@@ -130,6 +130,7 @@ def size_of(*folders):
     return sum(path.stat().st_size for folder in folders for path in folder.rglob("*"))
 
 
+@pytest.mark.slow
 def test_the_encoder_is_stored_once_and_a_correction_adds_little(home, encoder, tmp_path):
     photos = write_photos(tmp_path / "photos", each=8)
     for k in (3, 2):
@@ -142,6 +143,7 @@ def test_the_encoder_is_stored_once_and_a_correction_adds_little(home, encoder, 
     assert len(list(home.glob("artifacts/**/weights.safetensors"))) == 1
 
 
+@pytest.mark.slow
 def test_a_copy_of_a_home_leaves_the_original_alone(home, tmp_path, monkeypatch):
     source = write_vectors(tmp_path / "v.parquet", vector_table([30, 20, 10]))
     covey.run(source, 3)

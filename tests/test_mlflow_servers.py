@@ -14,6 +14,7 @@ from tests.samples import vector_table, write_photos, write_vectors
 from tests.servers import mlflow_server, mlflow_serving
 
 
+@pytest.mark.slow
 def test_prune_deletes_only_this_homes_models(home, empty_home, tmp_path, monkeypatch):
     source = write_vectors(tmp_path / "v.parquet", vector_table([30, 20, 10]))
     (folder := tmp_path / "server").mkdir()
@@ -39,6 +40,7 @@ def test_prune_deletes_only_this_homes_models(home, empty_home, tmp_path, monkey
     assert len(list(folder.glob("artifacts/**/model.safetensors"))) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("health", [503, 200])
 def test_a_server_that_fails_does_not_hold_up_a_correction(cli, tmp_path, monkeypatch, health):
     covey.run(write_vectors(tmp_path / "v.parquet", vector_table([20, 20])), 2)
@@ -63,6 +65,7 @@ def test_a_server_that_fails_does_not_hold_up_a_correction(cli, tmp_path, monkey
     assert "kept" in set(covey.Curator("v").assignments["cluster_name"])
 
 
+@pytest.mark.slow
 def test_the_served_model_takes_base64_and_answers_in_json(home, encoder, tmp_path, monkeypatch):
     photos = write_photos(tmp_path / "photos", each=8)
     red = covey.run(photos, 3, encoder=encoder).assignments.set_index("path")["cluster"][

@@ -42,6 +42,7 @@ def test_a_run_whose_input_is_missing_fails_in_mlflow_too(source):
     assert as_the_ui_runs("cluster", "clusters", source=str(source))[0] == "FAILED"
 
 
+@pytest.mark.slow
 def test_only_a_clustering_stores_its_settings_and_counts_as_a_scheduled_run(source):
     covey.run(source, 3)
     collection, long_ago = Collection("v"), "2020-01-01T00:00:00+00:00"
@@ -62,6 +63,7 @@ def test_only_a_clustering_stores_its_settings_and_counts_as_a_scheduled_run(sou
     assert collection.state.schedule_from > long_ago  # Or the next time would never be made up.
 
 
+@pytest.mark.slow
 def test_a_setting_that_changed_nothing_leaves_the_next_run_its_checks(home, encoder, tmp_path):
     photos = write_photos(tmp_path / "photos", each=4)
     covey.run(photos, 3, encoder=encoder)
@@ -71,6 +73,7 @@ def test_a_setting_that_changed_nothing_leaves_the_next_run_its_checks(home, enc
     assert covey.run(photos).stages["clusters"]["prefers_published"]
 
 
+@pytest.mark.slow
 def test_a_setting_that_vectors_do_not_use_is_not_recorded_and_lets_no_collapse_by(home, tmp_path):
     ours, strangers = flood()
     source = write_vectors(tmp_path / "v.parquet", ours)
@@ -82,6 +85,7 @@ def test_a_setting_that_vectors_do_not_use_is_not_recorded_and_lets_no_collapse_
     assert "preset" not in runs_by_name(result.dagster_run)["all"].data.params
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", ["record", "members.parquet"])
 def test_one_can_roll_back_from_a_damaged_version_and_go_on(source, file):
     for k in (3, 2):
@@ -115,6 +119,7 @@ def test_ctrl_c_while_waiting_for_another_run_cancels(source, monkeypatch):
         assert [run.status for run in instance.get_runs()] == [dg.DagsterRunStatus.CANCELED]
 
 
+@pytest.mark.slow
 def test_a_run_cancelled_after_publishing_leaves_nothing_not_even_its_schedule(source, monkeypatch):
     def cancelled(**settings):
         def interrupt(*arguments):
@@ -134,6 +139,7 @@ def test_a_run_cancelled_after_publishing_leaves_nothing_not_even_its_schedule(s
     assert (Collection("v").settings, Collection("v").published) == before
 
 
+@pytest.mark.slow
 def test_a_prune_that_cannot_reach_mlflow_says_what_is_left(home, encoder, tmp_path, monkeypatch):
     covey.run(write_photos(tmp_path / "photos", each=4), 3, encoder=encoder)
     assert jpegs_in(home / "dagster")

@@ -98,6 +98,7 @@ def test_no_label_is_cut_off_on_a_phone(photos, served, watched):
         assert watched.evaluate(CUT_OFF) == [], view
 
 
+@pytest.mark.slow
 def test_unknown_images_stay_listed_through_a_re_run_until_seen(home, served, watched, tmp_path):
     known, more = vector_table([40, 40]), vector_table([3, 0], seed=2)
     strangers = vector_table([0, 0, 5], seed=1)
@@ -141,6 +142,7 @@ def test_typing_is_no_shortcut_and_an_undo_can_be_redone(photos, served, watched
         expect(page.locator(".card").first).to_contain_text(f"unripe {number}")
 
 
+@pytest.mark.slow
 def test_a_double_click_answers_one_case_and_a_pair_can_differ(home, served, watched, tmp_path):
     table = vector_table([60, 60, 60])
     ends = [np.stack(table["embedding"][table["label"] == label]) for label in (0, 1)]

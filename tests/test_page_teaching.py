@@ -3,6 +3,7 @@
 import re
 import shutil
 
+import pytest
 from playwright.sync_api import expect
 
 import covey
@@ -70,6 +71,7 @@ def test_a_fair_sample_gives_the_accuracy(photos, served, watched):
     assert watched.evaluate(CUT_OFF) == []
 
 
+@pytest.mark.slow
 def test_the_audit_problems_and_exclusion(home, served, watched, encoder, tmp_path):
     page, press, source = watched, watched.keyboard.press, tmp_path / "flawed"
     write_photos(source / "train", 15, ("red", "blue"))

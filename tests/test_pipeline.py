@@ -53,6 +53,7 @@ def test_every_file_of_a_folder_is_accounted_for(cli, encoder, tmp_path):
     assert "my-photos" in cli("list").out
 
 
+@pytest.mark.slow
 def test_every_kind_of_source_gives_the_same_groups(cli, encoder, tmp_path):
     photos = write_photos(tmp_path / "photos", each=12)
     paths = sorted(path.relative_to(tmp_path).as_posix() for path in photos.rglob("*.png"))
@@ -93,6 +94,7 @@ def test_a_seed_fixes_the_result_and_labels_only_score(home, tmp_path):
     assert {"kmeans_ari", "clusters_nmi", "classifier_acc", "confusion"} <= set(facts)
 
 
+@pytest.mark.slow
 def test_changing_k_reuses_the_embeddings_and_neighbors(home, tmp_path):
     source = write_vectors(tmp_path / "v.parquet", vector_table([50, 40, 30, 20]))
     assert covey.run(source).assignments["cluster"].nunique() == 4
@@ -112,6 +114,7 @@ def test_noise_is_reported_as_having_no_structure(cli, tmp_path):
     assert "No structure found" in printed.err
 
 
+@pytest.mark.slow
 def test_simclr_and_spice_train_on_pixels_and_the_encoder_stays_pinned(home, tmp_path):
     photos = write_photos(tmp_path / "photos")
     options = {"encoder": "simclr", "epochs": 6, "image_size": 16, "keep_color": True}
@@ -174,6 +177,7 @@ def test_out_cannot_overwrite_the_source(cli, tmp_path):
     assert "source itself" in cli("run", source, "--out", source, status=2).err
 
 
+@pytest.mark.slow
 def test_a_collection_outlives_the_folder_of_its_local_encoder(home, encoder, tmp_path):
     photos = write_photos(tmp_path / "photos", each=4)
     covey.run(photos, encoder=str(shutil.copytree(encoder, tmp_path / "mine")))

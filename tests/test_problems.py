@@ -120,6 +120,7 @@ def test_shards_without_measures_get_them_once_and_keep_their_vectors(encoder, t
     np.testing.assert_array_equal(again.embedded.measures, first.measures)
 
 
+@pytest.mark.slow
 def test_problems_are_in_the_table_and_exports_can_leave_them_out(
     cli, encoder, tmp_path, monkeypatch
 ):

@@ -37,6 +37,7 @@ def cluster():
         yield started
 
 
+@pytest.mark.slow
 def test_a_lost_node_costs_no_image_and_repeats_none(cluster, encoder, tmp_path, monkeypatch):
     source = open_source(write_photos(tmp_path / "photos", each=200))
     cut = tmp_path / "photos/red/0.png"
@@ -66,6 +67,7 @@ def test_a_lost_node_costs_no_image_and_repeats_none(cluster, encoder, tmp_path,
     np.testing.assert_allclose(spread.embedded.measures, alone.embedded.measures, equal_nan=False)
 
 
+@pytest.mark.slow
 def test_a_node_with_a_gpu_embeds(cluster, encoder, tmp_path, monkeypatch):
     """The GPU is only claimed, so its actor computes on the CPU."""
     source = open_source(write_photos(tmp_path / "photos"))
@@ -91,6 +93,7 @@ def test_workers_read_shards_and_kept_tables(cluster, encoder, tmp_path):
         assert sorted(joined(batches).ids) == sorted(images["image_id"])
 
 
+@pytest.mark.slow
 def test_a_node_without_the_mount_is_named(cluster, encoder, tmp_path):
     source = open_source(write_photos(tmp_path / "photos", each=2))
     images = source.scan()
@@ -102,6 +105,7 @@ def test_a_node_without_the_mount_is_named(cluster, encoder, tmp_path):
         )
 
 
+@pytest.mark.slow
 def test_two_workers_learn_what_one_process_does(cluster, tmp_path):
     """SwAV's Sinkhorn codes depend on the whole batch, and it uses the backbone twice a step."""
     source = open_source(write_photos(tmp_path / "photos"))
@@ -148,6 +152,7 @@ def test_two_workers_learn_what_one_process_does(cluster, tmp_path):
     assert (shared_moved - moved).norm() < 0.05 * moved.norm()
 
 
+@pytest.mark.slow
 def test_training_resumes_with_the_node_that_is_left(cluster, tmp_path, capfd):
     source = open_source(write_photos(tmp_path / "photos"))
     views, _ = PixelViews.decode(source, distinct(source.scan()), 16, Settings(source=""), tmp_path)
@@ -189,6 +194,7 @@ def test_training_resumes_with_the_node_that_is_left(cluster, tmp_path, capfd):
     assert "pid=" not in "".join(capfd.readouterr())
 
 
+@pytest.mark.slow
 def test_a_run_trains_and_embeds_on_the_cluster(cluster, cli, tmp_path):
     photos, config = write_photos(tmp_path / "photos"), tmp_path / "short.yaml"
     config.write_text("epochs: 3\nimage_size: 16\nkeep_color: true")

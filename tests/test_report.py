@@ -79,6 +79,7 @@ def test_nothing_overflows_a_phone(photos, watched):
         assert watched.evaluate("document.documentElement.scrollWidth") <= 360, view
 
 
+@pytest.mark.slow
 def test_it_says_what_changed_since_the_last_version(photos, watched):
     write_photos(photos, 3, ("blue",), start=50)
     (photos / "green" / "0.png").unlink()
@@ -100,6 +101,7 @@ def test_it_says_when_retraining_was_rejected(photos, watched):
     expect(open_report(watched)).to_contain_text("Retraining lost 1 of 3 clusters, so the first")
 
 
+@pytest.mark.slow
 def test_vectors_without_structure_are_reported_as_such(home, tmp_path, watched):
     result = covey.run(write_vectors(tmp_path / "noise.parquet", vector_table([300])))
 
@@ -112,6 +114,7 @@ def test_vectors_without_structure_are_reported_as_such(home, tmp_path, watched)
     expect(watched.locator("#viewer .neighbors .tile").first).to_contain_text(".jpg")
 
 
+@pytest.mark.slow
 def test_the_size_does_not_follow_the_collections(photos, tmp_path, monkeypatch):
     monkeypatch.setattr(sample, "MOST_PICTURES", 40)
     before = write_report(Answers(Collection("photos")), tmp_path / "before.html")
@@ -131,6 +134,7 @@ def test_pictures_that_cannot_be_read_again_are_counted(photos, tmp_path):
     assert write_report(Answers(collection), tmp_path / "a.html")["missing_pictures"] == BLUE
 
 
+@pytest.mark.slow
 def test_an_image_between_two_clusters_is_last_in_its_own_and_first_in_the_queue(home, tmp_path):
     table = vector_table([40, 40, 40])
     ends = [np.stack(table["embedding"][table["label"] == label]).mean(0) for label in (0, 1)]

@@ -66,6 +66,7 @@ def table():
     return covey.Curator("photos").assignments.set_index("path")
 
 
+@pytest.mark.slow
 def test_edits_by_mouse_are_kept_through_a_re_clustering(photos, served, watched):
     page, toast = watched, watched.locator("#toast")
     green, red, blue = (cluster_of(f"{color}/0.png") for color in ("green", "red", "blue"))
@@ -174,6 +175,7 @@ def test_a_point_of_the_map_shows_its_image(photos, served, watched):
     expect(watched.locator("#viewer")).to_contain_text(f"Version 1Cluster {cluster_of(path)}")
 
 
+@pytest.mark.slow
 def test_unknown_vectors_are_listed_with_their_collection(photos, served, watched, tmp_path):
     known, strangers = vector_table([40, 40]), vector_table([0, 0, 5], seed=1)
     covey.run(write_vectors(tmp_path / "given.parquet", known), 2)
@@ -209,6 +211,7 @@ def test_a_failed_run_says_why(photos, served):
     assert activity["outcome"].startswith("The run failed. The source")
 
 
+@pytest.mark.slow
 def test_a_run_that_was_held_back_says_so_and_how_to_go_on(home, tmp_path):
     ours, strangers = flood()
     covey.run(source := write_vectors(tmp_path / "given.parquet", ours), 4)
@@ -269,6 +272,7 @@ def test_a_picture_is_served_while_any_copy_of_it_is_left(photos, served):
     assert requests.get(address).status_code == 404
 
 
+@pytest.mark.slow
 def test_a_collection_that_was_deleted_and_made_again_is_shown_afresh(photos, served, tmp_path):
     requests.get(f"{served.photos}/api/overview")
     shutil.rmtree(Collection("photos").path)

@@ -288,6 +288,7 @@ def black_png(side, bands):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux's resource limits")
 @pytest.mark.parametrize(
     "megabytes, reason", [(300, "too large for the free memory"), (1100, None)]

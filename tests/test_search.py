@@ -59,6 +59,7 @@ def test_an_encoder_without_words_searches_by_example_only(photos, cli, tmp_path
     assert curator.assignments["suggested_name"].isna().all()
 
 
+@pytest.mark.slow
 def test_accepting_a_name_then_searching_selecting_and_moving(things, served, watched, monkeypatch):
     monkeypatch.setattr("covey.review.refresh.Refresher.ask", lambda self: None)  # It is slow.
     page, press, ids = watched, watched.keyboard.press, by_word(things.assignments, "cluster")

@@ -73,6 +73,7 @@ def test_a_setting_with_no_effect_is_named_and_shapes_nothing(tmp_path, given, i
     assert not set(idle) & settings.shaping().keys()
 
 
+@pytest.mark.slow
 def test_a_run_warns_of_such_a_setting_and_redoes_nothing(cli, encoder, tmp_path):
     photos = write_photos(tmp_path / "photos", each=4)
     cli("run", photos, "-k", 3, "--encoder", encoder)
@@ -82,6 +83,7 @@ def test_a_run_warns_of_such_a_setting_and_redoes_nothing(cli, encoder, tmp_path
     assert "keep_color has no effect" in printed.err and "version 1, unchanged" in printed.out
 
 
+@pytest.mark.slow
 def test_inputs_that_do_not_belong_together_are_refused(home, tmp_path):
     import dagster as dg
 

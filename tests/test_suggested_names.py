@@ -56,6 +56,7 @@ def test_whole_clusters_hand_on_their_meanings_without_their_vectors(seed):
         np.testing.assert_allclose(inherited[cluster], meaning, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_placed_images_and_the_registered_model_have_the_names(things, tmp_path):
     things.split(by_word(things.assignments, "cluster")["pizza"])
     new = worded_table({"zebra": 3, "violin": 3}, seed=1)
@@ -73,6 +74,7 @@ def test_placed_images_and_the_registered_model_have_the_names(things, tmp_path)
         assert by_word(placed) == {"zebra": "zebra", "violin": "violin"}
 
 
+@pytest.mark.slow
 def test_a_list_of_ones_own_renames_without_clustering_again(things, cli, tmp_path):
     before = things.assignments
     (words := tmp_path / "words.txt").write_text("farm machine\r\n\nstriped horse\nteapot\n")
@@ -153,6 +155,7 @@ def test_the_vocabulary_classes_nobody():
     assert "Princeton University" in BUILT_IN.with_name("LICENSE").read_text()
 
 
+@pytest.mark.slow
 def test_a_long_list_is_stored_and_cleared_and_warns_where_there_are_no_words(home, tmp_path):
     source = write_vectors(tmp_path / "plain.parquet", vector_table([20, 20]))
     words = [f"species {number}" for number in range(2000)]  # More than an MLflow parameter holds.

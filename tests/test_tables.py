@@ -120,6 +120,7 @@ def test_a_misspelt_setting_is_refused_with_the_nearest_name(cli, tmp_path):
         covey.run(tmp_path, encodr="x")
 
 
+@pytest.mark.slow
 def test_bad_vectors_are_reported_by_row(home, tmp_path):
     table = vector_table([10, 10])
     vectors = table["embedding"].tolist()

@@ -91,6 +91,7 @@ def test_questions_teach_classes_that_outlast_runs_and_reach_the_champion(things
     assert shown(things, "cluster") == by_word(before, "cluster")
 
 
+@pytest.mark.slow
 def test_answers_outlast_another_encoder(home, encoder, tmp_path):
     from covey.ops.encoders.networks import SMALL_CNN, untrained
     from tests.samples import write_photos
@@ -111,6 +112,7 @@ def test_answers_outlast_another_encoder(home, encoder, tmp_path):
     assert len(list(folder.iterdir())) == 30
 
 
+@pytest.mark.slow
 def test_words_sort_and_answers_outweigh_them(things, cli, tmp_path):
     (file := tmp_path / "classes.yaml").write_text(
         "Zebra: [a zebra]\nno: a tractor\npizza:\nwhale:"
@@ -191,6 +193,7 @@ def test_an_excluded_image_has_no_cluster_until_it_is_included(things):
     pd.testing.assert_frame_equal(things.assignments, before)
 
 
+@pytest.mark.slow
 def test_any_edits_can_be_undone_and_redone(things):
     collection, random = things.collection, np.random.default_rng(0)
     states = [things.assignments]

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import dagster as dg
+import pytest
 
 import covey
 from covey.pipelines.definitions import collections, defs
@@ -13,6 +14,7 @@ from covey.pipelines.instance import dagster_home, open_instance
 from tests.samples import vector_table, write_vectors
 
 
+@pytest.mark.slow
 def test_covey_runs_under_a_prefix_beside_a_teams_own_assets(home, tmp_path, monkeypatch):
     text = (Path(__file__).parent.parent / "docs/dagster.md").read_text()
     (tmp_path / "team.py").write_text(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1])

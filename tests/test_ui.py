@@ -41,6 +41,7 @@ def ui(servers):
     return servers.addresses
 
 
+@pytest.mark.slow
 def test_a_new_collection_is_launched_from_the_launchpad_and_links_to_mlflow(
     ui, page, encoder, tmp_path
 ):
@@ -82,6 +83,7 @@ def test_a_new_collection_is_launched_from_the_launchpad_and_links_to_mlflow(
     expect(report.get_by_text("n_clusters")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_teaching_from_nothing_reaches_the_export_and_after_ctrl_c_the_report_and_the_champion(
     servers, page, encoder, tmp_path
 ):
