@@ -127,14 +127,17 @@ def main() -> None:
         }
         embedded("imagenette")
         embedded("imagewoof", 100)
+        prepared = home()
         for part in ("encoders", "vectors"):
-            shutil.copytree(home() / part, folder / "home" / part)
+            shutil.copytree(prepared / part, folder / "home" / part)
         os.environ["COVEY_HOME"] = str(folder / "home")
         covey.run(photos, 2, name="warm-up")
         for title, (source, new) in cases.items():
             if title.endswith(only):
                 (out := folder / title).mkdir()
                 columns[title] = commands(source, new, out)
+                # `covey delete` has taken the photos' vectors with it.
+                shutil.copytree(prepared / "vectors", home() / "vectors", dirs_exist_ok=True)
                 columns[f"{title}, Python"] = calls(source, new, out)
     print(markdown(pd.DataFrame(columns), 1).replace("nan", ""))
     bare = best_start("-c", "pass")
