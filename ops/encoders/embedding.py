@@ -36,7 +36,7 @@ from covey.ops.progress import progress_bar
 BATCH_SIZE = 64
 SHARD_ROWS = 32_768
 MEASURED_ROWS = 2048
-RESAMPLING_GAP = 3  # From so many times the wanted size, resampling gives what it would from all.
+RESAMPLING_GAP = 3  # Resampling from so many times the wanted size is nearly as from the whole.
 SHARD_SECONDS = 15  # The most work that a killed run loses.
 
 

@@ -26,7 +26,7 @@ MAX_FILE_BYTES = 2**30
 CHEAP_TO_HASH = 2**18
 CHANGED = "the file changed during the run"
 Reader = Callable[[], bytes]
-# By name and stamp. Hashing a camera's JPEG again would take a fifth as long as decoding it.
+# By name and stamp. A run reads a photo several times, and a large one is slow to hash.
 _file_hashes, _file_hashes_lock = LRUCache[tuple[object, ...], str](100_000), Lock()
 
 COLUMNS = {

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from covey.ops.images.decode import without_excess
+
 # A picture has a measure for each, which is lower the worse it is. The first that applies names it.
 PROBLEMS = ("blank", "tiny", "dark", "overexposed", "blurry")
 OVEREXPOSED = PROBLEMS.index("overexposed")
@@ -32,7 +34,7 @@ def measure_picture(image: Image.Image, pixels: np.ndarray, size: tuple[int, int
         image = Image.fromarray(pixels)
     else:  # Enlarged, it would look blurry.
         image = image.resize((min(image.width, len(pixels)), min(image.height, len(pixels))))
-    patches = image.reduce(max(1, min(image.size) // PATCHES))
+    patches = without_excess(image, PATCHES)
     contrast = max(np.ptp(band) for band in np.asarray(patches).transpose(2, 0, 1))
     gray = image.convert("L")
     shares = np.cumsum(gray.histogram()) / math.prod(gray.size)
